@@ -1,0 +1,1 @@
+"""Live sessions: runs a controller's effects on the store and the host."""

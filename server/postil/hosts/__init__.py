@@ -1,0 +1,1 @@
+"""The Host port and its adapters: the only code that knows an agent."""

@@ -1,0 +1,46 @@
+"""Waiting for files to change, without polling."""
+
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from watchfiles import awatch
+
+# Changes are passed on once STEP_MS go by without another, and after DEBOUNCE_MS at the latest.
+STEP_MS = 10
+DEBOUNCE_MS = 50
+
+
+async def watch_folder(
+    folder: Path, changed: Callable[[], None], *, recursive: bool = False
+) -> None:
+    """Call `changed` as the watch begins and after each change in `folder`, until cancelled.
+
+    A folder that does not exist yet, or goes away, is awaited from its nearest ancestor.
+    """
+    while True:
+        watched = _nearest(folder)
+        arrived = watched == folder
+        changes = awatch(
+            watched,
+            watch_filter=None,
+            step=STEP_MS,
+            debounce=DEBOUNCE_MS,
+            recursive=recursive and arrived,
+            ignore_permission_denied=True,
+            # An ancestor's watch can begin just after the folder appeared, so it looks again.
+            yield_on_timeout=not arrived,
+        )
+        # The watch is in place before this task first yields, so before anyone acts on this call.
+        changed()
+        with suppress(FileNotFoundError):
+            async with aclosing(changes):
+                async for _ in changes:
+                    if _nearest(folder) != watched:
+                        break
+                    if arrived:
+                        changed()
+
+
+def _nearest(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if path.is_dir())

@@ -1,0 +1,1 @@
+"""Framing, wire types, handlers and documents: the only code that knows LSP."""

@@ -1,0 +1,1 @@
+"""Positions, Markdown and anchoring. Pure."""
