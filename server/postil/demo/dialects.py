@@ -101,7 +101,7 @@ class AnthropicMessages(Dialect):
 
     def stream(self, reply: Reply, body: Json) -> Iterator[str]:
         message = self.whole(reply, body)
-        empty = {**message, "content": [], "stop_reason": None}
+        empty: Json = {**message, "content": [], "stop_reason": None}
         yield event({"type": "message_start", "message": empty})
         for index, block in enumerate(message["content"]):
             if block["type"] == "text":
