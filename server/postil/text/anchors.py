@@ -4,13 +4,21 @@ Three texts are involved: the source, the source as documents show it, which lac
 ranges, and the rendering of that. Arguments and results are offsets into the source.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import lru_cache
 
 from postil.text import matching
-from postil.text.passages import CONTEXT, Passage, context, holding, offsets, quote_at
+from postil.text.passages import (
+    CONTEXT,
+    WORD,
+    Passage,
+    context,
+    holding,
+    is_blank,
+    offsets,
+    quote_at,
+)
 from postil.text.positions import clean, from_utf16, to_utf16
 from postil.text.projection import Projection, Range, trimmed, without
 from postil.text.rendering import Element, Rendering, render
@@ -19,8 +27,6 @@ from postil.text.selectors import Anchor, CodeLines, Quote, Span, Structure, Tab
 __all__ = ["Passage", "capture", "locate", "occurrences"]
 
 Hidden = tuple[Range, ...]
-
-_WORD = re.compile(r"\S+")
 
 
 def capture(source: str, start: int, end: int, hidden: Hidden = ()) -> Anchor | None:
@@ -31,7 +37,7 @@ def capture(source: str, start: int, end: int, hidden: Hidden = ()) -> Anchor | 
     shown = _shown(source, hidden)
     low, high = shown.from_origin(start, end)
     exact = shown.text[low:high]
-    if not exact.strip():
+    if is_blank(exact):
         return None
     start, end = shown.to_origin(low, high)
     span = Span(exact, to_utf16(source, start), to_utf16(source, end))
@@ -45,7 +51,7 @@ def capture(source: str, start: int, end: int, hidden: Hidden = ()) -> Anchor | 
 def occurrences(source: str, exact: str, hidden: Hidden = ()) -> list[Range]:
     """Where words that a person typed or copied are: in the source as they are or, failing that,
     in the rendered text or the source with other line breaks and spacing."""
-    if not exact.strip():
+    if is_blank(exact):
         return []
     shown = _shown(source, hidden)
     found = matching.distinct(shown.text, matching.find(shown.text, exact))
@@ -61,7 +67,7 @@ def occurrences(source: str, exact: str, hidden: Hidden = ()) -> list[Range]:
 def locate(source: str, anchor: Anchor, hidden: Hidden = ()) -> Passage | None:
     """Where the anchor's words are. None if they are gone: nothing similar is offered."""
     shown, span = _shown(source, hidden), anchor.span
-    if not anchor.exact.strip():
+    if is_blank(anchor.exact):
         return None
     if span is None:
         return _by_quote(shown, anchor.quote)
@@ -100,7 +106,7 @@ def _by_span(shown: Projection, exact: str, quote: Quote, near: int) -> Passage 
 
 def _by_quote(shown: Projection, quote: Quote) -> Passage | None:
     rendering = render(shown.text)
-    rendered = bool(rendering.text.strip())
+    rendered = not is_blank(rendering.text)
     text = rendering.text if rendered else shown.text
     found = holding(text, quote) or _closest(text, quote, rendering.separators)
     if found is None:
@@ -113,10 +119,12 @@ def _by_quote(shown: Projection, quote: Quote) -> Passage | None:
 def _closest(text: str, quote: Quote, separators: tuple[int, ...]) -> Range | None:
     near = from_utf16(text, quote.start)
 
-    def rank(found: Range) -> tuple[int, int]:
-        # The browser that counted may have had nothing between blocks.
-        unseparated = found[0] - bisect_left(separators, found[0])
-        return _disagreement(text, found, quote), min(abs(found[0] - near), abs(unseparated - near))
+    def rank(found: Range) -> tuple[int, int, int]:
+        # The browser may have counted nothing between blocks. That reading wins a tie, since
+        # a quote that was counted our way would have held at its offsets.
+        unseparated = abs(found[0] - bisect_left(separators, found[0]) - near)
+        distance = min(unseparated, abs(found[0] - near))
+        return _disagreement(text, found, quote), distance, unseparated
 
     return min(matching.find_rewrapped(text, quote.exact, joined=True), key=rank, default=None)
 
@@ -146,15 +154,15 @@ def _quoted(rendering: Rendering, start: int, end: int) -> Range | None:
 
 def _first_filled(text: str, ranges: Iterable[Range]) -> Range | None:
     candidates = (trimmed(text, start, end) for start, end in ranges)
-    return next(((start, end) for start, end in candidates if start < end), None)
+    return next(((start, end) for start, end in candidates if not is_blank(text[start:end])), None)
 
 
 def _word(text: str, offset: int) -> Range | None:
     """The first word after `offset`, or else the last of all."""
-    if following := _WORD.search(text, offset):
+    if following := WORD.search(text, offset):
         return following.span()
-    head = text.rstrip()
-    return (len(head) - len(head.rsplit(None, 1)[-1]), len(head)) if head else None
+    last = WORD.search(text[::-1])
+    return (len(text) - last.end(), len(text) - last.start()) if last else None
 
 
 def _structure(rendering: Rendering, start: int, end: int) -> Structure | None:

@@ -1,5 +1,7 @@
 """What anchoring in Markdown and in plain text have in common."""
 
+import re
+
 from attrs import frozen
 
 from postil.text.positions import clean, from_utf16, to_utf16, utf16_length
@@ -9,6 +11,9 @@ from postil.text.selectors import Quote, Span
 #: The most UTF-16 units that the payload allows on each side of a quote.
 CONTEXT = 32
 
+#: The payload is checked in JavaScript, where a byte order mark is whitespace too.
+WORD = re.compile(r"[^\s\ufeff]+")
+
 
 @frozen
 class Passage:
@@ -17,6 +22,10 @@ class Passage:
     start: int
     end: int
     moved: bool
+
+
+def is_blank(text: str) -> bool:
+    return WORD.search(text) is None
 
 
 def quote_at(text: str, start: int, end: int) -> Quote:

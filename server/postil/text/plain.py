@@ -7,7 +7,7 @@ on evidence, and distance is none: lines inserted above bring a twin nearer.
 import re
 
 from postil.text import matching
-from postil.text.passages import CONTEXT, Passage, context, holding, offsets, quote_at
+from postil.text.passages import CONTEXT, Passage, context, holding, is_blank, offsets, quote_at
 from postil.text.projection import Range, trimmed
 from postil.text.selectors import Anchor, Quote, Span
 
@@ -21,7 +21,7 @@ _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 
 def capture(text: str, start: int, end: int) -> Anchor | None:
     """The anchor of a selection, or None if that is blank."""
-    if not text[start:end].strip():
+    if is_blank(text[start:end]):
         return None
     quote = quote_at(text, start, end)
     return Anchor(quote, Span(quote.exact, quote.start, quote.end))
@@ -30,7 +30,7 @@ def capture(text: str, start: int, end: int) -> Anchor | None:
 def locate(text: str, anchor: Anchor) -> Passage | None:
     """Where the anchor's words are. None if they are gone, or if their place is a guess."""
     quote = anchor.quote
-    if not quote.exact.strip():
+    if is_blank(quote.exact):
         return None
     if unchanged := holding(text, quote):
         return Passage(*unchanged, moved=False)
@@ -52,7 +52,7 @@ def locate(text: str, anchor: Anchor) -> Passage | None:
 
 def occurrences(text: str, exact: str) -> list[Range]:
     """Where `exact` is: as it is or, failing that, with other line breaks and spacing."""
-    if not exact.strip():
+    if is_blank(exact):
         return []
     found = matching.distinct(text, matching.find(text, exact))
     return found or matching.distinct(text, matching.find_rewrapped(text, exact))
