@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from postil.core.refusal import Reason, Refusal
+from postil.text.positions import clean, utf16_length
 
 T = TypeVar("T")
 
@@ -20,18 +21,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _BLANK = re.compile("[\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff]*")
 
 
-def units(text: str) -> int:
-    """The length in UTF-16 units."""
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
-
-
 def blank(text: str) -> bool:
     return _BLANK.fullmatch(text) is not None
-
-
-def clean(text: str) -> str:
-    """Replace lone surrogates, which UTF-8 cannot hold. Offsets are unchanged."""
-    return _SURROGATE.sub("\ufffd", text)
 
 
 def compact(value: object) -> str:
@@ -41,7 +32,7 @@ def compact(value: object) -> str:
 
 
 def valid_id(text: str) -> bool:
-    return not blank(text) and units(text) <= MAX_ID and clean(text) == text
+    return not blank(text) and utf16_length(text) <= MAX_ID and clean(text) == text
 
 
 def invalid(path: str, problem: str) -> Refusal:

@@ -3,7 +3,8 @@
 import hashlib
 from typing import Any
 
-from postil.core.json_fields import Fields, compact, units
+from postil.core.json_fields import Fields, compact
+from postil.text.positions import utf16_length
 from postil.text.selectors import CodeLines, Quote, Span, Structure, TableCells
 
 Json = dict[str, Any]
@@ -29,14 +30,15 @@ def dump_quote(quote: Quote) -> Json:
 
 
 def parse_quote(fields: Fields) -> Quote:
-    passage = parse_span(fields)
-    prefix, suffix = _context(fields, "prefix"), _context(fields, "suffix")
-    return Quote(passage.exact, prefix, suffix, passage.start, passage.end)
+    exact, start, end = fields.string("exact"), fields.integer("start"), fields.integer("end")
+    if end - start != utf16_length(exact):
+        raise fields.invalid("end", "must be start plus the length of exact, in UTF-16 units")
+    return Quote(exact, _context(fields, "prefix"), _context(fields, "suffix"), start, end)
 
 
 def _context(fields: Fields, key: str) -> str:
     text = fields.string(key)
-    if units(text) > MAX_CONTEXT:
+    if utf16_length(text) > MAX_CONTEXT:
         raise fields.invalid(key, f"must be at most {MAX_CONTEXT} UTF-16 units long")
     return text
 
@@ -46,10 +48,9 @@ def dump_span(span: Span) -> Json:
 
 
 def parse_span(fields: Fields) -> Span:
-    span = Span(fields.string("exact"), fields.integer("start"), fields.integer("end"))
-    if span.end - span.start != units(span.exact):
-        raise fields.invalid("end", "must be start plus the length of exact, in UTF-16 units")
-    return span
+    """The range may be longer than the text, which leaves out hidden markers."""
+    exact, start = fields.string("exact"), fields.integer("start")
+    return Span(exact, start, fields.integer("end", start + utf16_length(exact)))
 
 
 def dump_structure(structure: Structure) -> Json:

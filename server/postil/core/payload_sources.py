@@ -18,7 +18,7 @@ from urllib.parse import quote as percent_encode
 
 from attrs import evolve
 
-from postil.core.json_fields import Fields, blank, units
+from postil.core.json_fields import Fields, blank
 from postil.core.payload_selectors import (
     NO_QUOTE,
     Json,
@@ -38,6 +38,7 @@ from postil.core.sources import (
     Source,
     TurnDiffSource,
 )
+from postil.text.positions import utf16_length
 from postil.text.selectors import Anchor, Quote
 
 MAX_PATH = 4096
@@ -107,7 +108,7 @@ def _dump_file(source: FileSource, quote: Quote, session_id: str) -> Json:
     if lines := source.lines:
         *above, last = quote.exact.split("\n")
         end_line = lines.start_line + len(above)
-        end_column = units(last) + (1 if above else lines.start_column)
+        end_column = utf16_length(last) + (1 if above else lines.start_column)
         snapshot["fragmentHash"] = fragment_hash(quote)
         wire |= _dump_lines(evolve(lines, end_line=end_line, end_column=end_column))
         if (end_line, end_column) != (lines.end_line, lines.end_column):
@@ -153,7 +154,7 @@ def _dump_turn_diff(source: TurnDiffSource, quote: Quote, session_id: str) -> Js
     target: Json = {"source": wire, "quote": dump_quote(NO_QUOTE)}
     if quote.exact:
         text = _one_side(quote, source.side)
-        shown = Quote(text, "", "", 0, units(text))
+        shown = Quote(text, "", "", 0, utf16_length(text))
         snapshot["fragmentHash"] = fragment_hash(shown)
         wire["startLine"] = source.start_line or 1
         wire["endLine"] = wire["startLine"] + text.count("\n")
@@ -261,7 +262,7 @@ def _digest(fields: Fields, key: str) -> str:
 def _parse_file(wire: Fields, position: Fields) -> FileSource:
     path = wire.string("path")
     segments = set(path.removeprefix("/").split("/"))
-    if units(path) > MAX_PATH or segments & {"", ".", ".."} or "\\" in path or "\0" in path:
+    if utf16_length(path) > MAX_PATH or segments & {"", ".", ".."} or "\\" in path or "\0" in path:
         raise wire.invalid(
             "path", f"must be a normalized path of at most {MAX_PATH} characters, with no backslash"
         )
