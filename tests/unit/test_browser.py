@@ -87,6 +87,7 @@ def test_notes_on_files_and_git_diffs():
         storage(6, [draft("a", on=legacy.on_file()), draft("b", on=legacy.on_git_diff())])
     )
     assert [type(item.note.source) for item in session.notes] == [FileSource, GitDiffSource]
+    assert selected(session) == ["a"]
 
 
 def test_deleted_notes_stay_deleted():

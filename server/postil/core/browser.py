@@ -12,7 +12,7 @@ from postil.core.json_fields import Fields, invalid, valid_id
 from postil.core.payload import read_batch, read_note
 from postil.core.payload_sources import parse_target
 from postil.core.refusal import Refusal
-from postil.core.sources import Source
+from postil.core.sources import GitDiffSource, Source
 from postil.text.positions import clean
 from postil.text.selectors import Anchor
 
@@ -170,7 +170,8 @@ def _read_notes(
             raise row.invalid("annotationId", "repeats the id of an earlier annotation")
         if item.note.id not in deleted_ids:
             selected = item.note.id in chosen_ids or (every_draft and item.status == "draft")
-            notes[item.note.id] = evolve(item, selected=selected and item.status != "queued")
+            sendable = item.status != "queued" and not isinstance(item.note.source, GitDiffSource)
+            notes[item.note.id] = evolve(item, selected=selected and sendable)
     return notes
 
 
