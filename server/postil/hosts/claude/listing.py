@@ -107,7 +107,8 @@ def _read(described: _File) -> SessionInfo | None:
             if cwd and (prompt := records.prompt_of(record)):
                 break
         file.seek(max(0, size - TAIL_BYTES))
-        for record in _parsed(filter(_TAIL_RECORD.search, file.read(TAIL_BYTES).split(b"\n"))):
+        tail = file.read(TAIL_BYTES).split(b"\n")
+        for record in _parsed(line for line in tail if _TAIL_RECORD.search(line)):
             cwd = record.relocated_cwd or cwd
             generated = record.ai_title or generated
             chosen = record.custom_title or chosen

@@ -1,0 +1,67 @@
+"""Where Postil keeps its records of Claude Code sessions, and writing them durably."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from postil.core.refusal import Reason, Refusal
+
+_NAMESPACE = uuid.UUID("6f1c0a52-5d0e-4f43-9a55-70e1b1c7d2a4")
+
+
+def mail_folder(home: Path) -> Path:
+    """The only folder that the mod looks at. It has a folder for each session."""
+    return home.absolute() / "mail"
+
+
+def prompt_uuid(session_id: str, kind: str, key: str) -> str:
+    """Claude Code ignores a prompt whose uuid the session already has."""
+    return str(uuid.uuid5(_NAMESPACE, f"{session_id}/{kind}/{key}"))
+
+
+class Operations:
+    """Which rewrite wrote which prompt. The transcript has only the uuid, which is a hash."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def record(self, prompt: str, operation_id: str) -> None:
+        with storing(self._folder):
+            write(self._folder / prompt, operation_id.encode())
+
+    def of(self, prompt: str) -> str | None:
+        # Claude Code's own uuids are version 4, so nearly every prompt is settled here.
+        if prompt[14:15] != "5":
+            return None
+        try:
+            return (self._folder / str(uuid.UUID(prompt))).read_bytes().decode()
+        except (OSError, ValueError):
+            return None
+
+
+def write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def storing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(
+            Reason.STORE, f"Cannot use {folder}: {error.strerror}. Put that right and try again."
+        ) from error

@@ -1,0 +1,48 @@
+"""Runs a command, and ends it when our standard input closes.
+
+Left alone, Claude Code finishes its turn after its input closes, however long that takes. The
+daemon's end of the pipe closes even if the daemon is killed, so no agent works on unwatched.
+This file is run by its path, and imports nothing of Postil.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+# To leave by itself, and then to leave on request.
+GRACE_SECONDS = (2, 10)
+
+
+def relay(child: "subprocess.Popen[bytes]") -> None:
+    assert child.stdin
+    with suppress(OSError), child.stdin:
+        while data := os.read(0, 65536):
+            child.stdin.write(data)
+            child.stdin.flush()
+    for force, seconds in enumerate(GRACE_SECONDS):
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(seconds)
+            return
+        with suppress(OSError):
+            if sys.platform == "win32":
+                child.kill()
+            else:
+                # The whole group, since `claude` may be a script around the real program.
+                os.killpg(child.pid, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def main(command: list[str]) -> int:
+    try:
+        child = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    except OSError as error:
+        print(error, file=sys.stderr)
+        return 1
+    threading.Thread(target=relay, args=(child,), daemon=True).start()
+    return child.wait()
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,81 @@
+// Postil's mod for Claude Code. It submits a batch of notes that Postil offers to this session, as
+// the user's own prompt. With no offer it only checks for one file, and it never shows anything.
+//
+// A mod cannot rename a file, so the hand-over uses two flags. We write a claim and then look for
+// the offer; Postil removes the offer and then looks for claims. At most one side can win.
+
+import { MAIL } from "./mail.js";
+
+const TICK_MS = 200;
+// Postil keeps an offer fresh. An older one was left by a Postil that has stopped.
+const OFFER_LIFE_MS = 10_000;
+
+const terminal = crypto.randomUUID();
+let turnRunning = false;
+// Whatever the user queued behind a turn, such as /clear, gets a tick's head start.
+let stirred = true;
+let working = false;
+let lastAttempt;
+
+async function readOffer($, folder) {
+  const path = `${folder}/offer.json`;
+  if (!(await $.fs.exists(path))) return undefined;
+  if ((await $.clock.now()) - (await $.fs.stat(path)).mtimeMs > OFFER_LIFE_MS) return undefined;
+  return JSON.parse(await $.fs.read(path));
+}
+
+async function hasWon($, session, folder, attempt) {
+  if ((await readOffer($, folder))?.attempt !== attempt) return false;
+  const claims = (await $.fs.list(folder)).filter(({ name }) => name.startsWith(attempt));
+  return claims.length === 1 && (await $.session.id()) === session && !turnRunning && !stirred;
+}
+
+async function take($) {
+  const session = await $.session.id();
+  const folder = `${MAIL}/${session}`;
+  const offer = await readOffer($, folder);
+  if (!offer || offer.attempt === lastAttempt) return;
+  lastAttempt = offer.attempt;
+
+  const claim = `${folder}/${offer.attempt}.${terminal}`;
+  await $.fs.write(claim, "deciding");
+  if (!(await hasWon($, session, folder, offer.attempt).catch(() => false))) {
+    await $.fs.write(claim, "declined");
+    return;
+  }
+  const submitted = $.prompt.submit({ text: offer.text, asUser: true });
+  await $.fs.write(claim, "submitted");
+  const { drop } = await submitted;
+  if (drop !== undefined) await $.fs.write(claim, "dropped");
+}
+
+async function tick($) {
+  if (working) return;
+  if (turnRunning || stirred) {
+    stirred = false;
+    return;
+  }
+  working = true;
+  // Postil notices a hand-over that failed, and tells the user in the editor.
+  await take($).catch(() => {});
+  working = false;
+}
+
+export function register(on) {
+  on("session.start", ($, event, next) => {
+    if (event.isInteractive) $.clock.every(TICK_MS, () => tick($));
+    return next(event);
+  });
+  on("session.end", ($, event, next) => {
+    stirred = true;
+    return next(event);
+  });
+  on("turn.start", ($, event, next) => {
+    if (event.agentId === undefined) turnRunning = true;
+    return next(event);
+  });
+  on("turn.complete", ($, event, next) => {
+    if (event.agentId === undefined) [turnRunning, stirred] = [false, true];
+    return next(event);
+  });
+}

@@ -1,0 +1,46 @@
+"""Taking turns out of a resumed session, with Claude Code's own rewind. Files are left alone."""
+
+from postil.core.refusal import Reason, Refusal
+from postil.core.transcript import Message, Transcript
+from postil.hosts.claude.headless import Headless
+from postil.hosts.port import Rewrite
+
+
+def check(transcript: Transcript, rewrite: Rewrite, begun: bool) -> None:
+    """Refuse a plan that no longer fits. One that was `begun` may already have made its cut."""
+    prompt = transcript.get(rewrite.prompt_id)
+    if prompt is None or prompt.role != "user":
+        raise Refusal(Reason.NOT_FOUND, "That prompt is not in this session.")
+    if transcript.get(rewrite.last_id) is None or _said(transcript, rewrite.last_id, skip=1):
+        raise Refusal(Reason.STALE, "The conversation has moved on. Read it, then try again.")
+    if not prompt.in_context and not (begun and is_cut(transcript, rewrite)):
+        raise Refusal(
+            Reason.UNAVAILABLE, "That turn was rewound or compacted, so it cannot be asked again."
+        )
+
+
+async def cut(agent: Headless, transcript: Transcript, rewrite: Rewrite) -> None:
+    prompts = [said for said in _said(transcript, rewrite.prompt_id) if said.role == "user"]
+    if not prompts:
+        return
+    answer = await agent.call(
+        "rewind_conversation",
+        target_message_uuid=rewrite.prompt_id,
+        last_seen_user_message_uuid=prompts[-1].id,
+    )
+    if answer.get("rewound") is not True:
+        why = answer.get("error") or "no reason given"
+        raise Refusal(Reason.UNAVAILABLE, f"Claude Code would not rewind to that turn ({why}).")
+
+
+def is_cut(transcript: Transcript, rewrite: Rewrite) -> bool:
+    """Whether the transcript itself shows that the old turns have left the context."""
+    return not _said(transcript, rewrite.prompt_id)
+
+
+def _said(transcript: Transcript, first_id: str, skip: int = 0) -> list[Message]:
+    """The prompts and replies that the model sees, from a message on."""
+    if transcript.get(first_id) is None:
+        raise Refusal(Reason.STALE, "The transcript was replaced. Read it, then try again.")
+    later = transcript.messages[transcript.position(first_id) + skip :]
+    return [said for said in later if said.in_context and said.role in ("user", "assistant")]
