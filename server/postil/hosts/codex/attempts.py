@@ -1,0 +1,87 @@
+"""What Postil has tried to put into one thread. Each attempt is on disk before it is made.
+
+Codex forgets a queue item the moment that a turn takes it, and logs the prompt only later. Without
+this record a batch in that gap would look the same as one that was never sent.
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Literal
+
+import anyio
+import msgspec
+from attrs import frozen
+
+from postil.core.refusal import Reason, Refusal
+
+# - adding: Codex was asked to take it, and no answer is known.
+# - added: Codex took it.
+# - arrived: it was seen in the transcript.
+# - lost, dropped: as in a `Placement`.
+# - withdrawn: Postil took it back.
+# - reverting: it is a rewrite, and Codex was asked to drop the old turns.
+Stage = Literal["adding", "added", "arrived", "lost", "dropped", "withdrawn", "reverting"]
+
+
+@frozen
+class Attempt:
+    stage: Stage
+    # How many turns and damaged records the transcript had before the attempt.
+    turns: int = 0
+    damage: int = 0
+    detail: str | None = None
+
+    @property
+    def outstanding(self) -> bool:
+        return self.stage in ("adding", "added")
+
+
+class Attempts:
+    """By the client id that the prompt has in Codex, which for a batch is its submission id."""
+
+    def __init__(self, path: Path) -> None:
+        self.known: dict[str, Attempt] = {}
+        # The record was unreadable, so an attempt that is not known may still have been made.
+        self.incomplete = False
+        self._path = path
+        self._loaded = False
+        self._lock = anyio.Lock()
+
+    async def load(self) -> None:
+        async with self._lock:
+            if self._loaded:
+                return
+            try:
+                data = await anyio.Path(self._path).read_bytes()
+                self.known = msgspec.json.decode(data, type=dict[str, Attempt])
+            except FileNotFoundError:
+                pass
+            except (OSError, msgspec.MsgspecError):
+                self.incomplete = True
+            self._loaded = True
+
+    async def record(self, client_id: str, attempt: Attempt) -> None:
+        """It is known at once, and durable on return."""
+        self.known[client_id] = attempt
+        try:
+            async with self._lock:
+                await anyio.to_thread.run_sync(self._write, msgspec.json.encode(self.known))
+        except OSError as error:
+            message = f"Postil cannot write to {self._path.parent}: {error.strerror}."
+            raise Refusal(Reason.STORE, message) from error
+
+    def _write(self, data: bytes) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial = self._path.with_suffix(".partial")
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self._path)
+        if sys.platform != "win32":
+            folder = os.open(self._path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)

@@ -1,0 +1,102 @@
+"""How a thread stands at one moment, and what follows from that. No I/O."""
+
+from typing import Literal
+
+from attrs import evolve, frozen
+
+from postil.core.presence import Capability, Obstacle, Placement
+from postil.core.refusal import Reason
+from postil.hosts.codex.attempts import Attempt
+
+# Who has the thread open: nobody, a Codex that Postil started, Codex's shared daemon, or a
+# process that can be reached only through the queue.
+Holder = Literal["nobody", "postil", "daemon", "other"]
+
+_NEVER: dict[Capability, str] = {
+    "editReply": "Codex has no way to replace a reply.",
+    "attachments": "Postil cannot attach files for Codex. Name the file in a note instead.",
+    "commands": "Codex runs slash commands only in its own interface.",
+    "turnDiffs": "Codex does not keep a diff of each turn.",
+}
+_REWRITES: tuple[Capability, ...] = ("regenerate", "resend")
+_WRITES: tuple[Capability, ...] = ("send", *_REWRITES)
+
+
+@frozen
+class Situation:
+    # When the look began, on the event loop's clock.
+    at: float
+    holder: Holder
+    # Client ids. None if the queue was not read.
+    queue: set[str] | None
+    turns: int
+    damage: int
+    running: bool
+    # The running turn may have taken its input from the queue, and has not logged it yet.
+    claiming: bool
+    # The newest turn that ended in that state.
+    barren_turn: int
+    paused: bool
+    paginated: bool
+    archived: bool
+    subagent: bool
+
+    def new_attempt(self) -> Attempt:
+        return Attempt("adding", self.turns, self.damage)
+
+    def may_yet_land(self, attempt: Attempt) -> bool:
+        """A daemon that hung can still carry out a request that Postil has given up on."""
+        return attempt.outstanding or (attempt.stage == "lost" and self.holder == "daemon")
+
+    def may_have_claimed(self, attempt: Attempt) -> bool:
+        return self.claiming and self.turns > attempt.turns
+
+    def may_hide(self, attempt: Attempt) -> bool:
+        """Whether the prompt could have been in records that are damaged or gone."""
+        return self.damage > attempt.damage or self.turns < attempt.turns
+
+    def verdict(self, attempt: Attempt) -> Attempt:
+        """What became of an attempt that is not queued, claimed or logged, and will not be."""
+        if self.may_hide(attempt):
+            detail = "It left Codex's queue, and the transcript is too damaged to show more."
+        elif self.barren_turn > attempt.turns:
+            detail = "Codex took it, but the turn ended before it reached the model."
+        elif attempt.stage == "adding":
+            detail = "Codex did not take it."
+        else:
+            return evolve(attempt, stage="dropped", detail="It was removed from Codex's queue.")
+        return evolve(attempt, stage="lost", detail=detail)
+
+    def waiting(self) -> Placement:
+        if self.holder == "nobody":
+            detail = "Codex is closed. Resume the session, or retry and let Postil start Codex."
+        elif self.paused and self.holder == "other":
+            detail = "Codex paused its queue when a turn was interrupted. Type a prompt there."
+        elif self.paused:
+            detail = "Codex paused its queue when a turn was interrupted. Retry to start it again."
+        else:
+            detail = None
+        return Placement("queued", detail)
+
+    def obstacles(self) -> dict[Capability, Obstacle]:
+        """Where several apply, the later one is the harder to remove."""
+        found = {name: Obstacle(Reason.UNAVAILABLE, why) for name, why in _NEVER.items()}
+
+        def bar(
+            names: tuple[Capability, ...], why: str, reason: Reason = Reason.UNAVAILABLE
+        ) -> None:
+            found.update(dict.fromkeys(names, Obstacle(reason, why)))
+
+        if self.holder == "nobody":
+            bar(_WRITES, "Codex is closed. Resume it, or let Postil start it.", Reason.NOT_LIVE)
+        if self.holder == "other":
+            why = "This session is open in a Codex that runs without its shared daemon"
+            bar(_REWRITES, f"{why}. Go back to the prompt there, or close it first.")
+            bar(("stop",), f"{why}. Stop the turn there.")
+        if not self.paginated:
+            bar(_REWRITES, "Codex cannot revert a session that is stored in its older format.")
+        if self.archived:
+            bar((*_WRITES, "withdraw"), "This session is archived. Run `codex unarchive` first.")
+        if self.subagent:
+            bar(_WRITES, "This is a subagent's session. Write to the one that started it.")
+        return found
