@@ -4,7 +4,7 @@ import inspect
 import logging
 import uuid
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import anyio
 from lsprotocol import types as lsp
@@ -164,7 +164,7 @@ class Connection:
             params = _initialize_params(raw)
             result = self._protocol.negotiate(params)
             encoding = lsp.PositionEncodingKind(result.capabilities.position_encoding)
-            self.encoding = cast(Encoding, encoding.value)
+            self.encoding = encoding.value
             self.client_capabilities = params.capabilities
             if isinstance(params.initialization_options, dict):
                 self.options = params.initialization_options

@@ -120,6 +120,10 @@ def _scalar_or_member(value: object, cls: type) -> Any:
     return _choice(value, cls) if issubclass(cls, Enum) else _scalar(value, cls)
 
 
+def _made_from(*origins: object) -> Callable[[Any], bool]:
+    return lambda cls: typing.get_origin(cls) in origins
+
+
 def _is_scalar_union(cls: Any) -> bool:
     return typing.get_origin(cls) in (typing.Union, types.UnionType) and all(
         member in (str, int, float, bool, types.NoneType) for member in cls.__args__
@@ -164,7 +168,10 @@ def _renames(cls: type) -> dict[str, Any]:
 
 def _class_hook(cls: type) -> _Hook:
     renames = _renames(cls)
-    generated = functools.cache(lambda: make_dict_structure_fn(cls, converter, **renames))
+
+    @functools.cache
+    def generated() -> _Hook:
+        return make_dict_structure_fn(cls, converter, **renames)
 
     def hook(value: object, _: Any) -> Any:
         return generated()(_members(value), cls)
@@ -175,7 +182,10 @@ def _class_hook(cls: type) -> _Hook:
 
 
 def _class_unstructure_hook(cls: type) -> Callable[[Any], dict[str, Any]]:
-    generated = functools.cache(lambda: make_dict_unstructure_fn(cls, converter, **_renames(cls)))
+    @functools.cache
+    def generated() -> Callable[[Any], dict[str, Any]]:
+        return make_dict_unstructure_fn(cls, converter, **_renames(cls))
+
     # In a few of LSP's own fields, null and absent mean different things.
     nullable = {
         wire_name(field.name)
@@ -193,12 +203,8 @@ converter = converters.get_converter(cattrs.Converter(unstruct_collection_overri
 for _base in (str, int, float, bool, Enum):
     converter.register_structure_hook(_base, _scalar_or_member)
 converter.register_structure_hook_func(_is_scalar_union, lambda v, cls: _scalar(v, *cls.__args__))
-converter.register_structure_hook_func(
-    lambda cls: typing.get_origin(cls) is Literal, lambda v, cls: _choice(v, cls.__args__)
-)
+converter.register_structure_hook_func(_made_from(Literal), lambda v, cls: _choice(v, cls.__args__))
 converter.register_structure_hook_factory(_is_array, _array_hook)
-converter.register_structure_hook_factory(
-    lambda cls: typing.get_origin(cls) in (dict, Mapping), _mapping_hook
-)
+converter.register_structure_hook_factory(_made_from(dict, Mapping), _mapping_hook)
 converter.register_structure_hook_factory(attrs.has, _class_hook)
 converter.register_unstructure_hook_factory(attrs.has, _class_unstructure_hook)
