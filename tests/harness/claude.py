@@ -86,6 +86,8 @@ class ClaudeAgent:
 
     async def prompt(self, text):
         """Type one line and press Enter."""
+        # Esc may have put the interrupted prompt back into the box.
+        await self.press("C-u")
         await self._tmux("send-keys", "-l", "--", text)
         # An Enter that arrives together with the text would count as part of a paste.
         await self.shows(f"❯ {text[:40]}", last_prompt=True)
@@ -95,6 +97,7 @@ class ClaudeAgent:
         await self._tmux("send-keys", key)
 
     async def interrupt(self):
+        """Press Esc. Claude Code then takes no batch until the next `prompt`, or `/postil`."""
         await self.press("Escape")
         await until(lambda: self.status().get("status") != "busy", "the turn to stop")
 

@@ -17,7 +17,7 @@ from postil.hosts.claude import files
 RENEW_SECONDS = 2.0
 
 # - none: no terminal has claimed the attempt.
-# - declined: every terminal that claimed it has let it go.
+# - declined: every terminal that claimed it has let it go, unasked or refused for now.
 # - deciding: a terminal may yet submit it, unless it saw that the offer was gone.
 # - submitted: it was given to Claude Code.
 # - dropped: Claude Code says that it never ran.
@@ -52,6 +52,13 @@ class Handover:
             return "none"
         # A claim that is being rewritten reads as empty, and so as undecided.
         return "declined" if said == {b"declined"} else "deciding"
+
+    def paused(self, attempt: str) -> bool:
+        """The mod has seen the offer, but the user pressed Esc and has sent nothing since."""
+        try:
+            return (self.folder / "paused").read_text() == attempt
+        except OSError:
+            return False
 
     def claimed_at(self, attempt: str) -> float:
         return max((path.stat().st_mtime for path in self.folder.glob(f"{attempt}.*")), default=0)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-from attrs import frozen
+from attrs import evolve, frozen
 
 from postil.core.presence import Placement
 from postil.core.refusal import Reason, Refusal
@@ -34,6 +34,7 @@ State = Literal["held", "parked", "offered", "taken", "lost", "delivered", "remo
 _MOVING = ("held", "offered", "taken")
 _SETTLED = ("delivered", "removed", "absent")
 _RETRY = "It will not be sent until you retry it. You can also withdraw it."
+_PAUSED = "You interrupted Claude Code, so it waits for you. Type /postil there to send this."
 _SILENT = (
     "Claude Code is not picking this up. Type /reload-plugins there, or restart it. "
     "If that does not help, run `postil doctor`."
@@ -155,16 +156,12 @@ class Mailroom:
 
     def placements(self, waiting_for: str | None) -> dict[str, Placement]:
         """`waiting_for` is what the user must do before the terminal can take anything."""
-        silent = any(
-            item.state == "offered" and time.time() - item.offered_at > SILENCE_SECONDS
-            for item in self._items.values()
-        )
+        waiting_for = waiting_for or self._delay()
         placements = {}
         for key, item in self._items.items():
             match item.state:
                 case "held" | "offered":
-                    detail = waiting_for or (_SILENT if silent else None)
-                    placements[key] = Placement("queued", detail)
+                    placements[key] = Placement("queued", waiting_for)
                 case "parked":
                     placements[key] = Placement("queued", item.detail)
                 case "taken":
@@ -172,6 +169,14 @@ class Mailroom:
                 case "lost":
                     placements[key] = Placement("lost", item.detail)
         return placements
+
+    def _delay(self) -> str | None:
+        for item in self._items.values():
+            if item.state == "offered" and self._handover.paused(item.attempt):
+                return _PAUSED
+            if item.state == "offered" and time.time() - item.offered_at > SILENCE_SECONDS:
+                return _SILENT
+        return None
 
     def _follow_offer(self, item: Item, holders: Sequence[Holder]) -> Item:
         claim = self._handover.claim(item.attempt)
@@ -184,7 +189,7 @@ class Mailroom:
             return Item("held", item.text, item.process)
         if claim == "deciding":
             return item
-        return Item("taken", process=item.process, attempt=item.attempt)
+        return evolve(item, state="taken")
 
     def _follow_claim(self, item: Item, holders: Sequence[Holder]) -> Item:
         alive = bool(item.process and item.process.alive())
@@ -192,8 +197,10 @@ class Mailroom:
         if not item.attempt:
             return item if alive else ended
         claim = self._handover.claim(item.attempt)
-        if claim in ("none", "declined") and item.state == "offered":
+        if claim == "none" and item.state == "offered":
             return item
+        if claim == "declined":
+            return Item("held", item.text, item.process)
         if claim == "dropped":
             return Item("lost", detail="Claude Code discarded the batch, or a hook blocked it.")
         if not alive and not holders:

@@ -201,7 +201,7 @@ class ClaudeReader:
             preserved = record.compact_metadata and record.compact_metadata.preserved_messages
             nodes = {tree.node_of.get(kept, ROOT) for kept in preserved.uuids} if preserved else ()
             kept = [message for node in nodes if node != ROOT for message in tree.messages[node]]
-            tree.messages[tree.head] += kept
+            tree.messages[tree.head] += tuple(kept)
             self._update.context.update(dict.fromkeys(kept, True))
 
     def _prompt(self, uuid: str, prompt: Prompt) -> None:
@@ -240,7 +240,7 @@ class ClaudeReader:
 
     def _add(self, message: Message) -> None:
         tree = self.state.tree
-        tree.messages[tree.head].append(message.id)
+        tree.messages[tree.head] += (message.id,)
         self._update.messages.append(message)
 
     def _move(self, node: int) -> None:

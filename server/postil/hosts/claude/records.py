@@ -170,7 +170,8 @@ def _prompt(content: Content, origin: Origin | None) -> Prompt | None:
 
 
 def is_tool_result(content: Content) -> bool:
-    return isinstance(content, list) and any(block.type == "tool_result" for block in content)
+    """The API requires tool results to come first in a message."""
+    return isinstance(content, list) and bool(content) and content[0].type == "tool_result"
 
 
 def text_of(content: Content) -> str:
@@ -190,7 +191,7 @@ def tool_line(block: Block) -> str:
     if isinstance(block.input, ToolInput):
         for value in msgspec.structs.astuple(block.input):
             if value and isinstance(value, str):
-                return one_line(f"{block.name}: {value[: 4 * LINE_LENGTH]}")
+                return one_line(f"{block.name}: {value}")
     return one_line(block.name)
 
 

@@ -1,5 +1,5 @@
 // Postil's mod for Claude Code. It submits a batch of notes that Postil offers to this session, as
-// the user's own prompt. With no offer it only checks for one file, and it never shows anything.
+// the user's own prompt. With no offer it only checks for one file, and shows nothing.
 //
 // A mod cannot rename a file, so the hand-over uses two flags. We write a claim and then look for
 // the offer; Postil removes the offer and then looks for claims. At most one side can win.
@@ -14,8 +14,11 @@ const terminal = crypto.randomUUID();
 let turnRunning = false;
 // Whatever the user queued behind a turn, such as /clear, gets a tick's head start.
 let stirred = true;
+// After Esc, Claude Code takes no prompt from a plugin until the user has sent something.
+let stopped = false;
 let working = false;
 let lastAttempt;
+let pausedAttempt;
 
 async function readOffer($, folder) {
   const path = `${folder}/offer.json`;
@@ -30,11 +33,21 @@ async function hasWon($, session, folder, attempt) {
   return claims.length === 1 && (await $.session.id()) === session && !turnRunning && !stirred;
 }
 
+async function showPause($, folder, attempt) {
+  if (attempt === pausedAttempt) return;
+  pausedAttempt = attempt;
+  $.ui.status(attempt && "Your notes are waiting. Type /postil to send them.");
+  if (!attempt) return;
+  await $.command.register({ name: "postil", description: "Send the notes that are waiting" });
+  await $.fs.write(`${folder}/paused`, attempt);
+}
+
 async function take($) {
   const session = await $.session.id();
   const folder = `${MAIL}/${session}`;
   const offer = await readOffer($, folder);
-  if (!offer || offer.attempt === lastAttempt) return;
+  await showPause($, folder, stopped ? offer?.attempt : undefined);
+  if (stopped || !offer || offer.attempt === lastAttempt) return;
   lastAttempt = offer.attempt;
 
   const claim = `${folder}/${offer.attempt}.${terminal}`;
@@ -46,7 +59,9 @@ async function take($) {
   const submitted = $.prompt.submit({ text: offer.text, asUser: true });
   await $.fs.write(claim, "submitted");
   const { drop } = await submitted;
-  if (drop !== undefined) await $.fs.write(claim, "dropped");
+  if (drop === undefined) return;
+  if (drop.startsWith("the session was stopped")) stopped = true;
+  await $.fs.write(claim, stopped ? "declined" : "dropped");
 }
 
 async function tick($) {
@@ -67,15 +82,19 @@ export function register(on) {
     return next(event);
   });
   on("session.end", ($, event, next) => {
-    stirred = true;
+    [stirred, stopped] = [true, false];
     return next(event);
   });
   on("turn.start", ($, event, next) => {
-    if (event.agentId === undefined) turnRunning = true;
+    if (event.agentId === undefined) [turnRunning, stopped] = [true, false];
     return next(event);
   });
   on("turn.complete", ($, event, next) => {
-    if (event.agentId === undefined) [turnRunning, stirred] = [false, true];
+    if (event.agentId === undefined) [turnRunning, stirred, stopped] = [false, true, event.isAborted];
     return next(event);
+  });
+  on("command.run", { command: "postil" }, () => {
+    [stirred, stopped] = [true, false];
+    return {};
   });
 }

@@ -195,7 +195,7 @@ class ClaudeSession(HostSession):
                 recorded = [key for key in unsettled if self.transcript.carrying(key)]
                 terminal = situation.terminal if offer and not self._agent else None
                 await run_sync(self._mailroom.advance, recorded, terminal)
-                placements = self._mailroom.placements(situation.waiting_for)
+                placements = await run_sync(self._mailroom.placements, situation.waiting_for)
         except Refusal as refusal:
             trouble = refusal
         if trouble:

@@ -20,18 +20,19 @@ class Tree:
     # By node. A parent always comes before its children.
     parents: list[int] = Factory(list)
     # By node: the messages that are in context while it is on the live branch.
-    messages: list[list[str]] = Factory(list)
+    messages: list[tuple[str, ...]] = Factory(list)
 
     def grow(self) -> int:
         """Add a node under the head, and make it the head."""
         self.parents.append(self.head)
-        self.messages.append([])
+        self.messages.append(())
         self.head = len(self.parents) - 1
         return self.head
 
     def move(self, target: int) -> Iterator[tuple[str, bool]]:
         """Make `target` the head, and yield the messages that leave and then enter the context."""
-        old, new, entered = self.head, target, []
+        old, new = self.head, target
+        entered: list[str] = []
         self.head = target
         while old != new:
             if old > new:

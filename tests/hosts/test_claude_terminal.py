@@ -1,0 +1,128 @@
+"""The real Claude Code, open in a terminal."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from postil.core.refusal import Refusal
+from tests.harness.claude import attended, claude_agent
+from tests.harness.waiting import until
+
+
+async def busy(agent, session):
+    hold = agent.model.hold("The slow answer.")
+    await agent.prompt("take your time")
+    await until(lambda: hold.held, "the slow turn")
+    await session.becomes("running")
+    return hold
+
+
+async def test_esc_does_not_lose_a_waiting_batch(sandbox):
+    async with claude_agent(sandbox) as agent:
+        first = await agent.open_session("hello")
+        async with attended(sandbox, first) as session:
+            await busy(agent, session)
+            await session.send("sub-a")
+            await session.placed("sub-a", "queued")
+            await agent.interrupt()
+            await session.placed("sub-a", "queued", "Type /postil")
+            await agent.shows("Type /postil")
+            await agent.prompt("/postil")
+
+            assert await session.answered("sub-a") == "completed"
+            assert agent.model.requests[-1].batches == ["sub-a"]
+            assert ("sub-a", "lost") not in session.states
+
+
+async def test_clear_does_not_take_a_batch_into_the_new_conversation(sandbox):
+    async with claude_agent(sandbox) as agent:
+        first = await agent.open_session("hello")
+        async with attended(sandbox, first) as session:
+            hold = await busy(agent, session)
+            await agent.prompt("/clear")
+            await session.send("sub-a")
+            hold.release()
+            await session.placed("sub-a", "queued", "until you retry")
+            assert session.presence.activity == "closed"
+            assert not session.presence.attending
+
+            await agent.prompt("a new subject")
+            await until(lambda: "a new subject" in agent.model.requests[-1])
+            assert not any(request.batches for request in agent.model.requests)
+
+            await session.send("sub-a", start=True)
+            await session.answered("sub-a")
+            assert agent.model.requests[-1].batches == ["sub-a"]
+            assert "hello" in agent.model.requests[-1]
+
+
+async def test_a_batch_waits_for_the_user_and_is_parked_when_the_terminal_is_killed(sandbox):
+    async with claude_agent(sandbox) as agent:
+        first = await agent.open_session("hello")
+        async with attended(sandbox, first) as session:
+            agent.model.call("Bash", {"command": "touch made"})
+            await agent.prompt("make a file")
+            await session.becomes("needsApproval")
+            await session.send("sub-a")
+            await session.placed("sub-a", "queued", "waiting for you")
+            await agent.kill()
+            await session.placed("sub-a", "queued", "until you retry")
+
+        await agent.resume(first)
+        async with attended(sandbox, first) as session:
+            await session.send("sub-b")
+            await session.answered("sub-b")
+            assert agent.model.requests[-1].batches == ["sub-b"]
+            await session.placed("sub-a", "queued", "until you retry")
+
+            await session.send("sub-a")
+            await session.answered("sub-a")
+            assert agent.model.requests[-1].batches == ["sub-b", "sub-a"]
+
+
+async def test_setup_reaches_a_running_terminal_after_a_reload(sandbox):
+    async with claude_agent(sandbox, setup=False) as agent:
+        first = await agent.open_session("hello")
+        async with attended(sandbox, first) as session:
+            with pytest.raises(Refusal, match="postil setup claude"):
+                await session.send("sub-a")
+
+            findings = await agent.host().setup(sandbox.env, undo=False)
+            assert "/reload-plugins" in findings[-1].fix
+            await until(lambda: "send" not in session.presence.obstacles)
+            await session.send("sub-a")
+            await session.placed("sub-a", "queued", "/reload-plugins")
+
+            await agent.prompt("/reload-plugins")
+            assert await session.answered("sub-a") == "completed"
+            assert ("sub-a", "lost") not in session.states
+
+
+async def test_the_mod_is_silent_and_harmless_once_postil_is_gone(sandbox):
+    async with claude_agent(sandbox) as agent:
+        first = await agent.open_session("hello")
+        async with attended(sandbox, first) as session:
+            await session.send("sub-a")
+            await session.answered("sub-a")
+        await agent.close()
+
+        left = sandbox.root / "offer.json"
+        left.write_text(json.dumps({"attempt": "old", "text": "left behind by a crash"}))
+        os.utime(left, (0, 0))
+        mail = agent.host().home / "mail" / first
+        left.rename(mail / left.name)
+        await agent.resume(first)
+        await agent.prompt("second")
+        await agent.shows("Scripted reply 2")
+        assert "left behind" not in agent.model.requests[-1]
+        assert not list(mail.glob("old.*"))
+
+        shutil.rmtree(sandbox.postil_home)
+        await agent.prompt("/clear")
+        await until(lambda: agent.status().get("sessionId", first) != first)
+        await agent.prompt("third")
+        await agent.shows("Scripted reply 3")
+        assert "postil" not in (await agent.screen()).lower()
+        assert not sandbox.postil_home.exists()
