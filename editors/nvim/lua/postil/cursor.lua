@@ -1,0 +1,76 @@
+-- What the cursor is on.
+
+local looks = require("postil.looks")
+local marks = require("postil.marks")
+local sessions = require("postil.sessions")
+local ui = require("postil.ui")
+local views = require("postil.views")
+
+local M = {}
+
+---@return [integer, integer] position Row and byte column, from 0.
+function M.position()
+  local row, column = unpack(vim.api.nvim_win_get_cursor(0))
+  return { row - 1, column }
+end
+
+---@return -1|0|1
+function M.compare(a, b)
+  local difference = a[1] ~= b[1] and a[1] - b[1] or a[2] - b[2]
+  return difference < 0 and -1 or difference > 0 and 1 or 0
+end
+
+local function quickfix_place()
+  local item = vim.fn.getqflist()[vim.fn.line(".")]
+  local data = item and type(item.user_data) == "table" and item.user_data or {}
+  local session = sessions.all[data.session]
+  local note = session and session.annotations[data.note]
+  return note and { { session = session, note = note } } or {}
+end
+
+local function view_places(view)
+  local here, under, beside = M.position(), {}, {}
+  for _, place in ipairs(marks.places(view)) do
+    if place.from[1] <= here[1] and here[1] <= marks.last_row(place) then
+      local inside = M.compare(place.from, here) <= 0 and M.compare(here, place.to) < 0
+      place.session = view.session
+      table.insert(inside and under or beside, place)
+    end
+  end
+  return #under > 0 and under or beside
+end
+
+---The notes under the cursor, else those on its line. An answer or a quickfix entry counts too.
+---@return { session: postil.Session, note: table, answer?: boolean }[]
+function M.places()
+  if vim.fn.win_gettype() == "quickfix" then
+    return quickfix_place()
+  end
+  local view = views.all[vim.api.nvim_get_current_buf()]
+  return view and view_places(view) or {}
+end
+
+---The one note that a command is for.
+---@async
+---@return postil.Session session, table note, boolean? on_answer
+function M.note()
+  local chosen = ui.one_of(M.places(), "Which note?", function(place)
+    return (place.answer and "Answer to " or "") .. looks.summary(place.note)
+  end, "there is no note here.")
+  return chosen.session, chosen.note, chosen.answer
+end
+
+---The index of the message that the cursor is in, or in the heading of.
+---@param view postil.View
+---@return integer
+function M.message(view)
+  local row = M.position()[1]
+  for index, message in ipairs(view.messages) do
+    if row <= message.range["end"].line then
+      return index
+    end
+  end
+  return #view.messages
+end
+
+return M

@@ -1,0 +1,180 @@
+-- Draws a view's notes.
+--
+-- The daemon's ranges become invisible anchors, which follow the user's edits in a file. Everything
+-- visible is drawn from them, and can be drawn again at any time without asking the daemon.
+
+local cards = require("postil.cards")
+local looks = require("postil.looks")
+
+local M = {}
+
+local ANCHORS = vim.api.nvim_create_namespace("postil.anchors")
+local DRAWN = vim.api.nvim_create_namespace("postil")
+
+---@class postil.Place
+---@field note table
+---@field answer boolean This is where the note is answered, not its passage.
+---@field match string
+---@field from [integer, integer] Row and byte column, from 0.
+---@field to [integer, integer]
+
+local function mark(buf, namespace, row, column, options)
+  options.strict = false
+  row = math.min(row, vim.api.nvim_buf_line_count(buf) - 1)
+  return vim.api.nvim_buf_set_extmark(buf, namespace, row, column, options)
+end
+
+---Highlights an LSP range.
+function M.range(buf, namespace, range, options)
+  options.end_row, options.end_col = range["end"].line, range["end"].character
+  return mark(buf, namespace, range.start.line, range.start.character, options)
+end
+
+---The row for a card that has no passage: the end of its reply, or its old line in a file.
+local function home_row(view, source)
+  for _, message in ipairs(view.messages or {}) do
+    if message.messageId == source.messageId then
+      return message.range["end"].line
+    end
+  end
+  return view.kind == "file" and (source.endLine or 1) - 1
+    or view.kind == "document" and vim.api.nvim_buf_line_count(view.buf) - 2
+    or 0
+end
+
+---@param view postil.View
+---@param highlights { annotations: table[], answers: table[] }
+function M.anchor(view, highlights)
+  vim.api.nvim_buf_clear_namespace(view.buf, ANCHORS, 0, -1)
+  view.anchors = {}
+  for answer, list in pairs({ [false] = highlights.annotations, [true] = highlights.answers }) do
+    for _, highlight in ipairs(list) do
+      local note, id = view.session.annotations[highlight.annotationId], nil
+      if highlight.range then
+        id = M.range(view.buf, ANCHORS, highlight.range, {})
+      elseif note and not answer then
+        id = mark(view.buf, ANCHORS, math.max(0, home_row(view, note.source)), 0, {})
+      end
+      if id then
+        view.anchors[id] = { id = highlight.annotationId, match = highlight.match, answer = answer }
+      end
+    end
+  end
+end
+
+---The passages and answers in a view, from the top.
+---@param view postil.View
+---@return postil.Place[]
+function M.places(view)
+  local places = {}
+  local extmarks = vim.api.nvim_buf_get_extmarks(view.buf, ANCHORS, 0, -1, { details = true })
+  for _, extmark in ipairs(extmarks) do
+    local id, row, column, details = unpack(extmark)
+    local anchor = view.anchors[id]
+    local note = anchor and view.session.annotations[anchor.id]
+    if note then
+      table.insert(places, {
+        note = note,
+        answer = anchor.answer,
+        match = anchor.match,
+        from = { row, column },
+        to = { details.end_row or row, details.end_col or column },
+      })
+    end
+  end
+  return places
+end
+
+---A passage that ends with its line break ends on that line, not on the next.
+---@param place postil.Place
+function M.last_row(place)
+  return place.to[2] == 0 and math.max(place.from[1], place.to[1] - 1) or place.to[1]
+end
+
+---Virtual lines belong to the buffer, so they must fit its narrowest window.
+local function text_width(buf)
+  local width = vim.o.columns
+  for _, win in ipairs(vim.fn.win_findbuf(buf)) do
+    local info = vim.fn.getwininfo(win)[1]
+    width = math.min(width, info.width - info.textoff)
+  end
+  return width
+end
+
+local function draw_passage(buf, place)
+  local note = place.note
+  local collapsed = note.collapsed and not note.selected
+  local number = { looks.number(note), collapsed and "PostilMuted" or looks.of(note).group }
+  if place.answer then
+    local chunks = { number, { " " } }
+    mark(buf, DRAWN, place.from[1], place.from[2], { virt_text = chunks, virt_text_pos = "inline" })
+  elseif not vim.deep_equal(place.from, place.to) and not note.source.whole then
+    mark(buf, DRAWN, place.from[1], place.from[2], {
+      end_row = place.to[1],
+      end_col = place.to[2],
+      hl_group = collapsed and "PostilCollapsed" or "PostilPassage",
+    })
+    local row = M.last_row(place)
+    local column = row == place.to[1] and place.to[2] or -1
+    mark(buf, DRAWN, row, column, { virt_text = { number }, virt_text_pos = "inline" })
+  end
+end
+
+local function draw_document(view, width)
+  for _, message in ipairs(view.messages or {}) do
+    if not message.inContext then
+      M.range(view.buf, DRAWN, message.range, { hl_group = "PostilOutOfContext", priority = 150 })
+    end
+  end
+  if view.has_older then
+    local hint = { { "↑ :Postil older ", "PostilMuted" } }
+    mark(view.buf, DRAWN, 0, 0, { virt_text = hint, virt_text_pos = "right_align" })
+  end
+  -- Above the empty last line, since the cursor cannot bring what is below it into view.
+  local footer = cards.footer(view.session, width)
+  if #footer > 0 then
+    mark(view.buf, DRAWN, math.huge, 0, { virt_lines = footer, virt_lines_above = true })
+  end
+end
+
+---@param view postil.View
+function M.draw(view)
+  vim.api.nvim_buf_clear_namespace(view.buf, DRAWN, 0, -1)
+  local width = text_width(view.buf)
+  -- One extmark for each row, which fixes the order of its cards.
+  local rows = {}
+  local function add(row, lines)
+    rows[row] = vim.list_extend(rows[row] or {}, lines)
+  end
+  local places = M.places(view)
+  table.sort(places, function(a, b)
+    if a.note.createdAt ~= b.note.createdAt then
+      return a.note.createdAt < b.note.createdAt
+    end
+    return a.note.annotationId < b.note.annotationId
+  end)
+  for _, place in ipairs(places) do
+    draw_passage(view.buf, place)
+    if not place.answer then
+      add(M.last_row(place), cards.note(view.session, place.note, place.match, width))
+    end
+  end
+  for _, buffer in ipairs(view.session:unfinished()) do
+    if view.kind == "document" or view:holds(buffer.source) then
+      add(math.max(0, home_row(view, buffer.source)), cards.unfinished(buffer, width))
+    end
+  end
+  for row, lines in pairs(rows) do
+    mark(view.buf, DRAWN, row, 0, { virt_lines = lines })
+  end
+  if view.kind == "document" then
+    draw_document(view, width)
+  end
+end
+
+function M.clear(buf)
+  vim.api.nvim_buf_clear_namespace(buf, ANCHORS, 0, -1)
+  vim.api.nvim_buf_clear_namespace(buf, DRAWN, 0, -1)
+end
+
+return M
