@@ -1,0 +1,110 @@
+"""Text and notes in and out: open, import, export and forget."""
+
+import os
+from pathlib import Path
+
+import click
+
+from postil.cli import display, inputs, naming, terminal
+from postil.cli.failures import Exit, Failure, Json
+from postil.cli.invocation import Invocation, at_most_one, command, flag
+from postil.cli.session import Session
+
+_file_argument = click.argument("file", default="-")
+
+
+@command("open")
+@_file_argument
+@click.option("--title", help="The session's title, in place of the file's name.")
+@flag("--answer", help="The text is the agent's answer to a batch that was handed off.")
+def open_text(run: Invocation, file: str, title: str | None, answer: bool) -> Exit | None:
+    """Review any Markdown, from FILE or standard input.
+
+    \b
+      postil open plan.md
+      postil note "cache everything" "even errors?"
+      postil send | pbcopy
+      pbpaste | postil open --answer
+    """
+    at_most_one(title=title, answer=answer)
+    text = inputs.read(file)
+    if not text.strip():
+        raise Failure("EMPTY", f"{'Standard input' if file == '-' else file} is empty.")
+    if answer:
+        return _paste(run, text)
+    title = title or (None if file == "-" else os.path.basename(file))
+    opened = run.client.request("openText", text=text, title=title, cwd=os.getcwd())
+    run.result(opened, opened["session"])
+    run.hint(f'Now write notes on it: postil note -s {opened["session"]} "some words" "your note"')
+    return None
+
+
+def _handed_off(session: Session) -> list[Json]:
+    return [at for at in session.batches.values() if at["status"] == "handedOff" and at["actions"]]
+
+
+def _paste(run: Invocation, text: str) -> Exit:
+    # An answer with markers names its batch, and with that its session.
+    named = naming.holding(lambda at: any(batch_id in text for batch_id in at.batches))
+    session = naming.session(run, named, naming.holding(_handed_off))
+    settled = session.request("paste", text=text)["annotations"]
+    session.notes.update({each["annotationId"]: each for each in settled})
+    numbered = session.numbered()
+    notes = [numbered[each["annotationId"]] for each in settled]
+    if run.json:
+        terminal.as_json({"session": session.key, "annotations": notes})
+    else:
+        for note in notes:
+            display.note(note, numbered)
+        if not notes:
+            terminal.warn("The answer names no note. Copy it as Markdown, with its comments.")
+    return Exit.OK if notes and all(at["status"] == "processed" for at in notes) else Exit.SKIPPED
+
+
+@command("import")
+@_file_argument
+def import_notes(run: Invocation, file: str) -> None:
+    """Read a JSON export, or the DSH plugins' browser storage.
+
+    Nothing is overwritten or sent. --session is for data that names no session.
+    """
+    data = inputs.read(file)
+    session = naming.session(run).key if run.named_session else None
+    result = run.client.request("import", data=data, session=session)
+    if run.json:
+        return terminal.as_json(result)
+    for warning in result["warnings"]:
+        terminal.warn(warning)
+    for each in result["sessions"]:
+        notes = display.count(each["annotations"], "new note")
+        terminal.say(f"{each['session']}: {notes}, {display.count(each['submissions'], 'batch')}")
+    if not result["sessions"]:
+        terminal.say("There was nothing to import.")
+    return None
+
+
+@command("export")
+@click.option("-o", "--output", metavar="FILE", help="Write there instead of standard output.")
+def export(run: Invocation, output: str | None) -> None:
+    """Print the notes as Markdown, or with --json for `import`."""
+    session = naming.session_of_notes(run)
+    text = session.request("export", format="json" if run.json else "markdown")["text"]
+    if output in (None, "-"):
+        return terminal.verbatim(text)
+    Path(output).write_bytes(text.encode(errors="backslashreplace"))
+    return run.result({"session": session.key, "path": os.path.abspath(output)}, f"Wrote {output}")
+
+
+@command("forget")
+@flag("-y", "--yes", help="Do not ask for confirmation.")
+def forget(run: Invocation, yes: bool) -> None:
+    """Erase a session's notes for good. Its transcript stays."""
+    # Having drafts is no reason to be the session that is erased.
+    session = naming.session(run, naming.holding(lambda at: at.numbered() or at.unfinished))
+    if not yes:
+        notes = display.count(len(session.numbered()), "note")
+        run.confirm(
+            f"This erases {notes} of {session.key} for good, trash included.", "Erase them?"
+        )
+    result = session.request("forget")
+    run.result(result, f"Erased {display.count(result['removed'], 'note')}.")

@@ -1,0 +1,144 @@
+"""`postil again`: answer again, edit and resend, edit a reply."""
+
+import time
+from contextlib import ExitStack
+
+import click
+
+from postil.cli import editing, naming, terminal, waiting, writing
+from postil.cli.failures import Declined, Exit, Failure, Json
+from postil.cli.invocation import Invocation, at_most_one, command, flag, start_agent_option
+from postil.cli.session import Session
+
+# An agent goes idle a moment before its transcript shows the end of the turn.
+_QUIET_SECONDS = 5
+_DONE = {
+    "regenerate": "The agent is answering again.",
+    "resend": "The agent is answering the edited prompt.",
+    "editReply": "The model now sees the edited reply.",
+}
+
+
+@command("again")
+@click.argument("message", required=False)
+@flag("--with-notes", help="Send the drafts on what is dropped along with the prompt.")
+@flag("--edit-prompt", help="Edit the prompt first.")
+@flag("--edit-reply", help="Only edit the reply, as the model will see it from now on.")
+@click.option("-m", "--text", metavar="TEXT", help="The edited text, in place of your editor.")
+@flag("--preview", help="Say what would happen, and do nothing.")
+@flag("-y", "--yes", help="Do not ask for confirmation.")
+@flag("--stop", help="Stop a running turn first.")
+@start_agent_option
+@waiting.options("Stay until the turn ends, and print the new reply.")
+def again(
+    run: Invocation,
+    message: str | None,
+    with_notes: bool,
+    edit_prompt: bool,
+    edit_reply: bool,
+    text: str | None,
+    preview: bool,
+    yes: bool,
+    stop: bool,
+    start_agent: bool,
+    wait: bool,
+    timeout: float | None,
+) -> Exit | None:
+    """Drop the last reply from the model's context, and ask again.
+
+    MESSAGE names an earlier reply, or with --edit-prompt a prompt; `postil show --last N` has their
+    ids. Later turns leave the context too. Changes to files are not undone.
+    """
+    wait = wait or timeout is not None
+    at_most_one(with_notes=with_notes, edit_prompt=edit_prompt, edit_reply=edit_reply)
+    at_most_one(wait=wait, edit_reply=edit_reply)
+    action = "resend" if edit_prompt else "editReply" if edit_reply else "regenerate"
+    if action == "regenerate" and text is not None:
+        raise click.UsageError("--text needs --edit-prompt or --edit-reply.")
+    if action != "regenerate" and not preview:
+        text = writing.given_text(run, text)
+
+    session = naming.session(run, *([naming.with_drafts] if with_notes else []))
+    message_id = naming.message(session, message) if message else None
+    plan = session.request("previewRewrite", action=action, messageId=message_id)
+    if preview:
+        run.result(plan, plan["summary"], "\n\n", plan["text"].rstrip("\n"))
+        return None
+    params = {
+        "messageId": plan["messageId"],
+        "expectedLast": plan["expectedLast"],
+        "annotationIds": _drafts_on(session, plan) if with_notes else None,
+        "startAgent": start_agent,
+        "stop": stop,
+    }
+    if not yes:
+        run.confirm(plan["summary"], "Go on?")
+    earlier = session.request("messages", limit=1).get("lastReply")
+    with ExitStack() as stack:
+        if action != "regenerate" and text is None:
+            file = stack.enter_context(editing.scratch(plan["text"], plan["summary"]))
+            text = file.edit()
+            if not text.strip() or (edit_reply and not file.changed):
+                raise Declined
+        if wait:
+            waiting.answer_approvals(run)
+        result = run.insist(session, action, text=text, **params)
+        operation = result["operation"]
+        if operation["status"] != "done":
+            return _failed(run, result, text)
+
+    if batch_id := operation.get("submissionId"):
+        session.until(lambda: batch_id in session.batches, None)
+        batch = session.batches[batch_id]
+        return waiting.follow(run, session, batch, wait=wait, timeout=timeout, extra=result)
+    if wait:
+        return _await_reply(run, session, result, earlier, timeout)
+    run.result(result, _DONE[action])
+    return None
+
+
+def _drafts_on(session: Session, plan: Json) -> list[str]:
+    notes = [session.notes[each] for each in plan["annotationIds"] if each in session.notes]
+    if drafts := [each["annotationId"] for each in notes if each["selected"]]:
+        return drafts
+    raise Failure("EMPTY", "There is no draft on that reply.", hint="Leave out --with-notes.")
+
+
+def _failed(run: Invocation, result: Json, text: str | None) -> Exit:
+    operation = result["operation"]
+    if run.json:
+        terminal.as_json(result)
+        return Exit.FAILED
+    state = "The context is as it was."
+    if operation["status"] == "partial":
+        state = "The context has changed, but the prompt was not asked."
+    terminal.remark((f"{operation.get('error', '')} {state}".strip(), "red"))
+    if text:
+        terminal.remark(("Your text:\n", "bold"), text)
+    return Exit.FAILED
+
+
+def _await_reply(
+    run: Invocation, session: Session, result: Json, earlier: str | None, timeout: float | None
+) -> Exit:
+    reply: Json | None = None
+    last_busy = time.monotonic()
+
+    def ended() -> bool:
+        nonlocal reply, last_busy
+        if session.state["activity"] not in ("idle", "closed"):
+            last_busy = time.monotonic()
+        page = session.request("messages", limit=1)
+        newest = page["messages"][-1]
+        if newest["messageId"] == page.get("lastReply") != earlier:
+            reply = newest
+        return reply is not None or time.monotonic() - last_busy > _QUIET_SECONDS
+
+    in_time = session.until(ended, timeout)
+    if run.json:
+        terminal.as_json(result | ({"message": reply} if reply else {}))
+    elif reply:
+        terminal.say(reply["text"].rstrip("\r\n"))
+    else:
+        terminal.warn("The turn ended with no reply." if in_time else "Time ran out; it goes on.")
+    return Exit.OK if reply else Exit.FAILED if in_time else Exit.TIMED_OUT

@@ -1,0 +1,244 @@
+"""The commands of the outbox: send, withdraw, retry and discard."""
+
+import os
+
+import click
+
+from postil.cli import display, inputs, naming, terminal, waiting, writing
+from postil.cli.failures import Exit, Failure, Json
+from postil.cli.invocation import Invocation, at_most_one, command, flag, start_agent_option
+from postil.cli.session import Session
+
+_UNFINISHED = {
+    "save": "Save that edit, and send it",
+    "drop": "Drop that edit, and send the saved text",
+    "skip": "Leave that note out",
+}
+_batch_argument = click.argument("name", metavar="[BATCH]", required=False)
+_force_option = flag("--force", help="Go on even if the batch may have arrived.")
+_wait_options = waiting.options("Stay until the turn ends, and print the answers.")
+
+
+@command("send")
+@click.argument("names", metavar="[NOTE]...", nargs=-1)
+@click.option("-m", "--overall", metavar="TEXT", help="Text for the whole batch, or a /command.")
+@click.option("--attach", metavar="PATH", multiple=True, help="Send a file or an image along.")
+@click.option("--except", "excepted", metavar="NOTE", multiple=True, help="Leave a note out.")
+@flag("--skipped", help="Add the notes that the agent skipped.")
+@_wait_options
+@flag("--preview", help="Print what the model would get, and send nothing.")
+@flag("--hand-off", help="Print the prompt, for you to paste into the agent.")
+@flag("--literal", help="Send overall text that begins with a slash as text.")
+@click.option(
+    "--unfinished", type=click.Choice(list(_UNFINISHED)), help="If a note has an unsaved edit."
+)
+@start_agent_option
+@click.option("--id", "batch_id", metavar="ID", help="The batch's id: a repeat sends nothing.")
+def send(
+    run: Invocation,
+    names: tuple[str, ...],
+    overall: str | None,
+    attach: tuple[str, ...],
+    excepted: tuple[str, ...],
+    skipped: bool,
+    wait: bool,
+    timeout: float | None,
+    preview: bool,
+    hand_off: bool,
+    literal: bool,
+    unfinished: str | None,
+    start_agent: bool,
+    batch_id: str | None,
+) -> Exit | None:
+    """Send the drafts, or these notes, as one message.
+
+    With --wait the exit code is 0 if every note was processed, 3 if some were skipped, 4 if the
+    delivery or the turn failed, and 5 if time ran out.
+    """
+    wait = wait or timeout is not None
+    at_most_one(wait=wait, preview=preview, hand_off=hand_off)
+    overall = inputs.argument(overall)
+    if skipped and not names:
+        has_skipped = naming.holding(lambda at: _in_phase(at.notes, "skipped"))
+        session = naming.session(run, has_skipped, naming.with_drafts)
+    else:
+        session = naming.session_of_notes(run, *names)
+    numbered = session.numbered()
+    params: Json = {
+        "overallRequirement": overall,
+        "exclude": [naming.note(name, numbered)["annotationId"] for name in excepted],
+        "submissionId": batch_id,
+        "literal": literal,
+    }
+    composer = session.state["composer"]
+    paths = [os.path.abspath(path) for path in attach]
+    if names:
+        ids = [naming.note(name, numbered)["annotationId"] for name in names]
+        params["annotationIds"] = ids + (_in_phase(numbered, "skipped") if skipped else [])
+    elif paths:
+        paths = list(dict.fromkeys(composer["attachments"] + paths))
+    params["attachments"] = paths or None
+
+    if preview:
+        if skipped and not names:
+            params |= _as_if_selected(session, numbered, params)
+        result = _settling_edits(run, session, "preview", params, unfinished)
+        if run.json:
+            terminal.as_json(result)
+        else:
+            terminal.verbatim(result["text"])
+        return None
+    if skipped and not names:
+        session.request("selectSkipped")
+    if wait:
+        waiting.answer_approvals(run)
+    params |= {"handOff": hand_off, "startAgent": start_agent}
+    result = _settling_edits(run, session, "submit", params, unfinished)
+    if ran := result.get("command"):
+        run.result(result, ran["output"].rstrip("\n") or f"Ran {ran['line']}.")
+        run.hint("That ran as a command, so no note was sent. --literal sends it as text.")
+        return None
+    batch = result["submission"]
+    if "prompt" in result:
+        return _hand_off(run, session, result, wait=wait)
+    return waiting.follow(run, session, batch, wait=wait, timeout=timeout)
+
+
+def _in_phase(notes: dict[str, Json], phase: str) -> list[str]:
+    return [key for key, at in notes.items() if at["phase"] == phase and not at.get("deletedAt")]
+
+
+def _as_if_selected(session: Session, numbered: dict[str, Json], params: Json) -> Json:
+    """The params for what `selectSkipped` would lead to, since a preview changes nothing."""
+    skipped = _in_phase(numbered, "skipped")
+    ids = [key for key in numbered if key in skipped or session.notes.get(key, {}).get("selected")]
+    composer = session.state["composer"]
+    return {"annotationIds": ids} | {key: composer[key] for key in composer if not params.get(key)}
+
+
+def _settling_edits(
+    run: Invocation, session: Session, method: str, params: Json, policy: str | None
+) -> Json:
+    while True:
+        try:
+            return dict(run.insist(session, method, **params))
+        except Failure as refusal:
+            if refusal.reason != "UNFINISHED_EDIT":
+                raise _advised(refusal, session) from None
+            buffer_id, choice = refusal.data["bufferId"], policy
+            session.open()
+            text = session.unfinished.get(buffer_id, {}).get("text", "")
+            if choice is None:
+                if not run.interactive:
+                    raise refusal.hinting("Add --unfinished save, drop or skip.") from None
+                number = session.numbered()[refusal.data["annotationId"]]["number"]
+                question = f"Note {number} has an unsaved edit: “{terminal.one_line(text)}”"
+                choice = list(_UNFINISHED)[terminal.choose(question, list(_UNFINISHED.values()))]
+            if choice == "save":
+                writing.save(run, session, buffer_id, text)
+            elif choice == "drop":
+                session.request("cancel", bufferId=buffer_id)
+            else:
+                params["exclude"].append(refusal.data["annotationId"])
+
+
+def _advised(refusal: Failure, session: Session) -> Failure:
+    if refusal.reason == "EMPTY" and _in_phase(session.notes, "draft"):
+        return refusal.hinting("Name the drafts to send, or use `postil edit --select NOTE`.")
+    if refusal.reason == "EMPTY" and _in_phase(session.notes, "skipped"):
+        return refusal.hinting("--skipped sends the notes that the agent skipped.")
+    if refusal.reason == "UNAVAILABLE" and not session.state["capabilities"]["send"]["available"]:
+        return refusal.hinting("--hand-off prints the prompt, for you to paste.")
+    return refusal
+
+
+def _hand_off(run: Invocation, session: Session, result: Json, *, wait: bool) -> Exit:
+    if run.json:
+        terminal.as_json({"session": session.key, **result})
+    else:
+        terminal.verbatim(result["prompt"])
+        terminal.hint(f"\n{display.ways_on(result['submission'])}")
+    # No answer can come while the prompt is still on its way to the user.
+    return Exit.TIMED_OUT if wait else Exit.OK
+
+
+@command("withdraw")
+@_batch_argument
+@start_agent_option
+def withdraw(run: Invocation, name: str | None, start_agent: bool) -> None:
+    """Take a batch back before the agent reads it."""
+    session, batch_id = _batch(run, name, "withdraw")
+    _given_back(run, run.insist(session, "withdraw", submissionId=batch_id, startAgent=start_agent))
+
+
+@command("retry")
+@_batch_argument
+@_wait_options
+@start_agent_option
+@_force_option
+def retry(
+    run: Invocation,
+    name: str | None,
+    wait: bool,
+    timeout: float | None,
+    start_agent: bool,
+    force: bool,
+) -> Exit:
+    """Deliver a failed batch, unless it did arrive."""
+    session, batch_id = _batch(run, name, "retry")
+    if wait := wait or timeout is not None:
+        waiting.answer_approvals(run)
+    result = run.insist(
+        session, "retry", submissionId=batch_id, startAgent=start_agent, force=force
+    )
+    return waiting.follow(run, session, result["submission"], wait=wait, timeout=timeout)
+
+
+@command("discard")
+@_batch_argument
+@start_agent_option
+@_force_option
+def discard(run: Invocation, name: str | None, start_agent: bool, force: bool) -> None:
+    """Give up on a failed or handed-off batch, and keep its notes."""
+    session, batch_id = _batch(run, name, "discard")
+    consents = {"startAgent": start_agent, "force": force}
+    _given_back(run, run.insist(session, "discard", submissionId=batch_id, **consents))
+
+
+def _given_back(run: Invocation, result: Json) -> None:
+    batch = result["submission"]
+    if batch["status"] in ("withdrawn", "discarded"):
+        notes = display.count(len(batch["annotationIds"]), "note")
+        line: list[terminal.Part] = [f"{batch['submissionId']}: ", display.status(batch["status"])]
+        run.result(result, *line, f". You have its {notes} back.")
+    else:
+        run.result(result, *display.batch(batch))
+
+
+def _batch(run: Invocation, name: str | None, action: str) -> tuple[Session, str]:
+    """The named batch, else the one that allows `action`, else the one to be refused about."""
+
+    def allowing(at: Session) -> list[Json]:
+        return [each for each in at.batches.values() if action in each["actions"]]
+
+    def under_way(at: Session) -> list[Json]:
+        return list(filter(waiting.is_under_way, at.batches.values()))
+
+    if name:
+        session = naming.session(run, naming.holding(lambda at: naming.matches(name, at.batches)))
+        return session, naming.one("batch", name, session.batches, "postil notes")
+    session = naming.session(run, naming.holding(allowing), naming.holding(under_way))
+    batches = allowing(session) or under_way(session)[-1:]
+    if not batches:
+        raise Failure("NOT_FOUND", f"There is no batch to {action}.")
+    if len(batches) > 1:
+        lines = [
+            f"{each['submissionId']}  {display.count(len(each['annotationIds']), 'note')}, "
+            f"{display.status(each['status'])[0]}, {display.age(each['createdAt'])}"
+            for each in batches
+        ]
+        failure = Failure(
+            "AMBIGUOUS", "Several batches fit.", {"submissions": batches}, "Name one."
+        )
+        batches = [batches[naming.pick(run, "Which batch?", lines, failure)]]
+    return session, batches[0]["submissionId"]

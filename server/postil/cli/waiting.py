@@ -1,0 +1,143 @@
+"""Following a batch to the agent and back."""
+
+import math
+from collections.abc import Callable
+
+import click
+
+from postil.cli import display, naming, terminal
+from postil.cli.failures import Exit, Failure, Json
+from postil.cli.invocation import F, Invocation, flag
+from postil.cli.session import Session
+
+# Without --wait, a command still stays until there is evidence of where the batch is.
+_DELIVERY_SECONDS = 60
+_IN_FLIGHT = ("ready", "sending", "accepted")
+_UNDELIVERED = ("failed", "withdrawn", "discarded")
+_BAD_ENDS = {
+    "aborted": "The turn was stopped.",
+    "error": "The turn ended with an error.",
+    "interrupted": "The agent ended in the middle of the turn.",
+}
+
+
+def options(help: str) -> Callable[[F], F]:
+    def seconds(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+        if value is not None and (math.isnan(value) or value <= 0):
+            raise click.BadParameter("give a number of seconds above 0.")
+        return value
+
+    timeout = click.option(
+        "--timeout",
+        type=float,
+        callback=seconds,
+        metavar="SECONDS",
+        help="Wait, at most this long.",
+    )
+    return lambda function: flag("-w", "--wait", help=help)(timeout(function))
+
+
+def answer_approvals(run: Invocation) -> None:
+    def approve(question: str) -> bool:
+        if run.interactive:
+            terminal.remark(question)
+            return terminal.confirm("Allow it?")
+        terminal.warn(f"Denied, since there is nobody to ask: {question}")
+        return False
+
+    run.client.approver = approve
+
+
+def is_under_way(batch: Json) -> bool:
+    return not batch.get("outcome") and batch["status"] not in ("withdrawn", "discarded")
+
+
+def for_last_batch(run: Invocation, timeout: float | None) -> Exit:
+    session = naming.session(
+        run,
+        naming.holding(lambda at: any(map(is_under_way, at.batches.values()))),
+        naming.holding(lambda at: at.batches),
+    )
+    if not session.batches:
+        raise Failure("NOT_FOUND", "No batch has been sent in this session.")
+    answer_approvals(run)
+    last = max(session.batches.values(), key=lambda each: (is_under_way(each), each["createdAt"]))
+    return follow(run, session, last, wait=True, timeout=timeout)
+
+
+def follow(
+    run: Invocation,
+    session: Session,
+    batch: Json,
+    *,
+    wait: bool,
+    timeout: float | None,
+    extra: Json | None = None,
+) -> Exit:
+    """Report `batch` until it is delivered or, with `wait`, until its turn ends."""
+    told: list[terminal.Part] = []
+    attempts = batch["attempts"]
+
+    def settled() -> bool:
+        nonlocal batch, told
+        latest = session.batches.get(batch["submissionId"], batch)
+        # The answer to a retry may come before the notification that the last failure is over.
+        batch = latest if latest["attempts"] >= attempts else batch
+        if batch["status"] in _IN_FLIGHT:
+            return False
+        if wait and not run.json and (line := display.batch(batch)) != told:
+            terminal.remark(*(told := line))
+        if not wait:
+            return True
+        return bool(batch.get("outcome")) or batch["status"] in (*_UNDELIVERED, "handedOff")
+
+    session.until(settled, timeout if wait else _DELIVERY_SECONDS)
+    code = _exit_code(batch, wait=wait)
+    numbered = session.numbered()
+    notes = [numbered[each] for each in batch["annotationIds"] if each in numbered]
+    if run.json:
+        result = {"session": session.key, "submission": batch, "annotations": notes}
+        terminal.as_json(result | (extra or {}))
+        return code
+    if not wait:
+        terminal.say(*display.batch(batch))
+    elif batch.get("outcome"):
+        _show_answers(session, batch, notes, numbered)
+    if ways_on := display.ways_on(batch):
+        terminal.hint(ways_on)
+    if is_under_way(batch) and batch["status"] not in ("failed", "handedOff"):
+        lead = "Time ran out, but the batch goes on. " if wait else ""
+        terminal.hint(f"{lead}`postil notes --wait` waits for the answers.")
+    return code
+
+
+def _exit_code(batch: Json, *, wait: bool) -> Exit:
+    if batch["status"] in _UNDELIVERED:
+        return Exit.FAILED
+    if not wait:
+        return Exit.OK
+    if not batch.get("outcome"):
+        return Exit.TIMED_OUT
+    if not batch["skipped"]:
+        return Exit.OK
+    return Exit.SKIPPED if batch["outcome"] == "completed" else Exit.FAILED
+
+
+def _show_answers(
+    session: Session, batch: Json, notes: list[Json], numbered: dict[str, Json]
+) -> None:
+    for note in notes:
+        display.note(note, numbered)
+    if batch["outcome"] != "completed":
+        terminal.warn(_BAD_ENDS.get(batch["outcome"], f"The turn ended: {batch['outcome']}."))
+    elif not any(note.get("answer") for note in notes):
+        # The model left out the markers, and what it did say is all the answer there is.
+        messages = session.request("messages")["messages"]
+        turns = [each["turn"] for each in messages if each["messageId"] == batch.get("messageId")]
+        replies = [at for at in messages if at["turn"] in turns and at["role"] == "assistant"]
+        if replies and replies[-1]["text"].strip():
+            terminal.say(("The agent said", "bold"))
+            display.indented(replies[-1]["text"].strip(), ("│ ", "dim"))
+    if skipped := len(batch["skipped"]):
+        unnamed = display.count(skipped, "note")
+        terminal.hint(f"{unnamed} went unanswered. To ask again: postil send --skipped")
