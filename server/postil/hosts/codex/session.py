@@ -64,7 +64,13 @@ class CodexSession(HostSession):
         activity: Activity = "closed" if now.holder == "nobody" else "idle"
         if now.running or (resumed and resumed.turn):
             activity = "needsApproval" if resumed and resumed.questions else "running"
-        return Presence(activity, now.obstacles(), placements, now.archived, resumed is not None)
+        return Presence(
+            activity,
+            now.obstacles(),
+            placements,
+            archived=now.archived,
+            attending=resumed is not None,
+        )
 
     async def watch(self) -> None:
         await self._observer.watcher.run()

@@ -57,7 +57,9 @@ class Watcher:
                     async with anyio.create_task_group() as watches:
                         if self._focus.held_since is not None:
                             watches.start_soon(self._await_exit)
-                        await self._watch_files(self._focus)
+                        stop = anyio.Event()
+                        watches.start_soon(_stop_on_cancel, stop)
+                        await self._watch_files(self._focus, stop)
                         watches.cancel_scope.cancel()
 
     async def _ring(self) -> None:
@@ -72,7 +74,7 @@ class Watcher:
         if self._sees_exit or self._running:
             self._changed()
 
-    async def _watch_files(self, focus: Focus) -> None:
+    async def _watch_files(self, focus: Focus, stop: anyio.Event) -> None:
         """Returns when the folders to watch are no longer the same.
 
         A revert's new file can be in a folder that is not watched, but it also renews the lock.
@@ -89,6 +91,7 @@ class Watcher:
             watch_filter=matters,
             step=STEP_MS,
             debounce=DEBOUNCE_MS,
+            stop_event=stop,
             recursive=False,
             ignore_permission_denied=True,
         )
@@ -118,6 +121,14 @@ class Watcher:
     def _folders(self, focus: Focus) -> set[Path]:
         files = (locks.lock_file(self._home, self._thread), focus.rollout, focus.queue_log)
         return {next(up for up in file.parents if up.is_dir()) for file in files if file}
+
+
+async def _stop_on_cancel(stop: anyio.Event) -> None:
+    """Cancellation alone does not reach the thread that `awatch` waits for."""
+    try:
+        await anyio.sleep_forever()
+    finally:
+        stop.set()
 
 
 def _version(path: Path) -> tuple[int, int] | None:

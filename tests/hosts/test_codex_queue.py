@@ -1,0 +1,174 @@
+"""The real Codex's queue: its pause, and the gap between it and the transcript."""
+
+import json
+import os
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+
+from postil.core.refusal import Reason, Refusal
+from postil.hosts.channel import NoAnswer
+from postil.hosts.codex.appserver import AppServer
+from postil.hosts.port import Requester
+from tests.harness.codex import attended, codex_agent, delivery
+from tests.harness.processes import processes_in
+from tests.harness.waiting import until
+
+
+@asynccontextmanager
+async def held_elsewhere(agent, thread):
+    """A Codex that has the thread open and that Postil can reach only through the queue."""
+    async with agent.app_server(thread) as server:
+        await server.call("thread/resume", excludeTurns=True)
+        yield server
+
+
+async def slow_prompt_hook(agent):
+    """Keeps each prompt between the queue and the transcript until the returned file is gone."""
+    gate = agent.sandbox.root / "gate"
+    gate.touch()
+    script = agent.sandbox.root / "hook.py"
+    script.write_text(f"import os, time\nwhile os.path.exists({str(gate)!r}): time.sleep(0.02)\n")
+    command = json.dumps(f"{sys.executable} {script}")
+    hook = f'hooks.UserPromptSubmit = [{{hooks = [{{type = "command", command = {command}}}]}}]'
+    agent.configure(hook)
+    async with agent.app_server() as server:
+        listed = await server.channel.call("hooks/list", {"cwds": [str(agent.sandbox.work)]})
+    (found,) = listed["data"][0]["hooks"]
+    trust = f'hooks.state.{json.dumps(found["key"])}.trusted_hash = "{found["currentHash"]}"'
+    agent.configure(f"{hook}\n{trust}")
+    return gate
+
+
+async def test_an_interrupt_parks_the_batch_until_it_is_retried(sandbox):
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.open_session("hello")
+        hold = agent.model.hold()
+        await agent.prompt("take your time")
+        await until(lambda: hold.held)
+        async with attended(sandbox, thread) as session:
+            await session.send("sub-a")
+            await session.placed("sub-a", "queued")
+            assert session.presence.placements["sub-a"].detail is None
+            await agent.interrupt()
+            await session.placed("sub-a", "queued", "paused")
+
+        async with attended(sandbox, thread) as session:
+            await session.placed("sub-a", "queued", "Retry")
+            await session.send("sub-a")
+            assert await session.answered("sub-a") == "completed"
+            assert agent.model.requests[-1].batches == ["sub-a"]
+
+
+async def test_a_terminal_without_the_daemon_is_reached_only_through_the_queue(sandbox):
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.open_session("hello", daemon=False)
+        agent.model.hold()
+        await agent.prompt("take your time")
+        await agent.interrupt()
+        async with attended(sandbox, thread) as session:
+            assert {"regenerate", "resend", "stop"} <= set(session.presence.obstacles)
+            before = processes_in(sandbox)
+            await session.send("sub-a")
+            await session.send("sub-b")
+            assert set(processes_in(sandbox)) <= set(before)
+            await session.placed("sub-a", "queued", "Type a prompt there")
+            assert await session.withdraw("sub-b") == "removed"
+            await agent.prompt("go on")
+            await session.answered("sub-a")
+
+            # Killed, it leaves its lock file behind.
+            for process in processes_in(sandbox):
+                if process.name() == "codex":
+                    process.kill()
+            await session.becomes("closed")
+
+        async with attended(sandbox, thread) as session:
+            with pytest.raises(Refusal) as refused:
+                await session.send("sub-b", start=True)
+            assert refused.value.reason == Reason.CONFLICT
+            assert agent.model.requests[-1].batches == ["sub-a"]
+
+
+async def test_a_batch_that_another_client_removes_is_dropped(sandbox):
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.closed_session("hello")
+        hold = agent.model.hold()
+        async with held_elsewhere(agent, thread) as codex, attended(sandbox, thread) as session:
+            await codex.start_turn("typed", "take your time")
+            await until(lambda: hold.held)
+            await session.send("sub-a")
+            await session.placed("sub-a", "queued")
+            assert await codex.dequeue((await codex.queue())["sub-a"])
+            await session.placed("sub-a", "dropped")
+        async with attended(sandbox, thread) as session:
+            assert session.presence.placements["sub-a"].state == "dropped"
+
+
+async def test_a_batch_between_queue_and_transcript_is_not_sent_again(sandbox, monkeypatch):
+    enqueue = AppServer.enqueue
+
+    async def lose_the_answer(*arguments):
+        await enqueue(*arguments)
+        raise NoAnswer("lost")
+
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.closed_session("hello")
+        gate = await slow_prompt_hook(agent)
+        async with held_elsewhere(agent, thread) as codex:
+            async with attended(sandbox, thread) as session:
+                with monkeypatch.context() as patch:
+                    patch.setattr(AppServer, "enqueue", lose_the_answer)
+                    with pytest.raises(NoAnswer):
+                        await session.send("sub-a")
+            await codex.start_queued()
+
+            async with attended(sandbox, thread) as session:
+                await session.placed("sub-a", "claimed")
+                await session.send("sub-a")
+                assert await codex.queue() == {}
+                assert await session.withdraw("sub-a") == "claimed"
+
+                # As it is for a moment after Codex has started an item.
+                await codex.enqueue("sub-a", delivery("sub-a").text)
+                assert await session.withdraw("sub-a") == "claimed"
+
+                gate.unlink()
+                await session.answered("sub-a")
+                assert agent.model.requests[-1].batches == ["sub-a"]
+
+
+async def test_a_batch_whose_turn_dies_in_the_gap_is_lost_and_can_be_retried(sandbox):
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.closed_session("hello")
+        gate = await slow_prompt_hook(agent)
+        async with attended(sandbox, thread) as session:
+            await session.send("sub-a", start=True)
+            await session.placed("sub-a", "claimed")
+            for process in processes_in(sandbox):
+                if process.name() == "codex":
+                    process.kill()
+            await session.placed("sub-a", "lost", "the turn ended")
+            assert await session.session.can_repeat("sub-a", Requester(sandbox.env))
+
+            gate.unlink()
+            await session.send("sub-a", start=True)
+            await session.answered("sub-a")
+            assert agent.model.requests[-1].batches == ["sub-a"]
+
+
+async def test_a_transcript_that_loses_records_causes_no_second_copy(sandbox):
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.closed_session("hello")
+        (rollout,) = agent.rollouts(thread)
+        size = rollout.stat().st_size
+        async with attended(sandbox, thread) as session:
+            await session.send("sub-a", start=True)
+            await session.answered("sub-a")
+            await session.becomes("closed")
+        os.truncate(rollout, size)
+        async with attended(sandbox, thread) as session:
+            await session.send("sub-a", start=True)
+            assert await session.withdraw("sub-a") == "claimed"
+            assert not processes_in(sandbox)
