@@ -1,0 +1,155 @@
+/**
+ * The one place where the user types: a comment in editing mode. Unlike a thread's reply field it
+ * can begin with text, and since only one is open at a time, its keystrokes can be told apart.
+ */
+
+import * as vscode from "vscode";
+import * as addresses from "./addresses";
+import type { Connection } from "./connection";
+import { type Place, show } from "./documents";
+import type { Annotation } from "./generated/protocol";
+import { avatar } from "./looks";
+import type { Session, Sessions } from "./sessions";
+
+/** What is being written. The box stays open, with its text, if one of these fails. */
+export interface Writing {
+  /** Chooses the buttons; see the `when` clauses in package.json. */
+  readonly kind: "note" | "overall" | "rewrite";
+  readonly session: Session;
+  readonly title: string;
+  readonly heading: string;
+  readonly text: string;
+  /** The draft whose thread the box stands in for. */
+  readonly annotationId?: string;
+  type(text: string): void;
+  save(text: string): Promise<void>;
+  suspend(text: string): Promise<void>;
+  cancel(): Promise<void>;
+  /** The daemon was restarted. */
+  recover?(): Promise<void>;
+}
+
+interface Open {
+  writing: Writing;
+  thread: vscode.CommentThread;
+  text: string;
+  /** The documents behind the field. VS Code makes one each time it draws the thread. */
+  fields: WeakSet<vscode.TextDocument>;
+  ready: Promise<unknown>;
+  closing?: Promise<void>;
+}
+
+/** No API gives a comment's unsaved text, but its field is a document with a name like this. */
+const FIELD_PATH = /^\/commentinput-\d+-\d+\.md$/;
+
+export class Box implements vscode.Disposable {
+  private open: Open | undefined;
+  private readonly listeners: vscode.Disposable[];
+  private readonly changed = new vscode.EventEmitter<void>();
+  readonly onDidChange = this.changed.event;
+
+  constructor(
+    private readonly controller: vscode.CommentController,
+    connection: Connection,
+    sessions: Sessions,
+  ) {
+    this.listeners = [
+      vscode.workspace.onDidOpenTextDocument((document) => this.read(document)),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => this.read(document)),
+      sessions.onDidReopen((session) => {
+        const { open } = this;
+        if (open?.writing.session !== session) return;
+        connection.background(async () => {
+          const recovered = open.writing.recover?.() ?? Promise.resolve();
+          open.ready = recovered.catch(() => undefined);
+          await recovered;
+          open.writing.type(open.text);
+        });
+      }),
+    ];
+  }
+
+  get writing(): Writing | undefined {
+    return this.open?.writing;
+  }
+
+  get hasNewText(): boolean {
+    return this.open !== undefined && this.open.text !== this.open.writing.text;
+  }
+
+  edits(note: Annotation): boolean {
+    return this.writing?.annotationId === note.annotationId;
+  }
+
+  async begin(writing: Writing, { uri, range }: Place): Promise<void> {
+    await this.suspend();
+    const editor = await show(uri);
+    editor.revealRange(range, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
+    const thread = this.controller.createCommentThread(uri, range, [
+      {
+        author: { name: writing.heading, iconPath: avatar("draft", "✎") },
+        body: writing.text,
+        mode: vscode.CommentMode.Editing,
+        contextValue: writing.kind,
+      },
+    ]);
+    thread.label = writing.title;
+    thread.contextValue = "writing";
+    thread.canReply = false;
+    thread.collapsibleState = vscode.CommentThreadCollapsibleState.Expanded;
+    const fields = new WeakSet<vscode.TextDocument>();
+    this.open = { writing, thread, text: writing.text, fields, ready: Promise.resolve() };
+    this.changed.fire();
+  }
+
+  /** A button passes its comment, whose body is the field's text at that moment. */
+  save(comment?: vscode.Comment): Promise<void> {
+    if (this.open && typeof comment?.body === "string") this.open.text = comment.body;
+    return this.close(({ writing, text }) => writing.save(text));
+  }
+
+  suspend(): Promise<void> {
+    return this.close(({ writing, text }) => writing.suspend(text));
+  }
+
+  cancel(): Promise<void> {
+    return this.close(({ writing }) => writing.cancel());
+  }
+
+  dispose(): void {
+    vscode.Disposable.from(...this.listeners).dispose();
+  }
+
+  /** A second key press joins the first, so nothing is saved or asked twice. */
+  private async close(finish: (open: Open) => Promise<void>): Promise<void> {
+    const { open } = this;
+    if (!open) return;
+    open.closing ??= open.ready
+      .then(() => finish(open))
+      .then(async () => {
+        this.open = undefined;
+        open.thread.dispose();
+        this.changed.fire();
+        if (isVisible(open.thread.uri)) await show(open.thread.uri);
+      })
+      .finally(() => (open.closing = undefined));
+    await open.closing;
+  }
+
+  private read(document: vscode.TextDocument): void {
+    const { open } = this;
+    if (!open || document.uri.scheme !== "comment" || !FIELD_PATH.test(document.uri.path)) return;
+    const text = document.getText().replaceAll("\r\n", "\n");
+    // Other extensions' fields have such names too. Ours is the one that starts with our text.
+    if (text === open.text.replace(/\r\n?/g, "\n")) {
+      open.fields.add(document);
+    } else if (open.fields.has(document) && isVisible(open.thread.uri)) {
+      open.text = text;
+      open.writing.type(text);
+    }
+  }
+}
+
+function isVisible(uri: vscode.Uri): boolean {
+  return vscode.window.visibleTextEditors.some(({ document }) => addresses.same(document.uri, uri));
+}

@@ -1,0 +1,89 @@
+/** One `postil serve` process and the language client that talks to it. */
+
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { once } from "node:events";
+import { homedir } from "node:os";
+import * as vscode from "vscode";
+import * as lsp from "vscode-languageclient/node";
+import * as addresses from "./addresses";
+import { describe, Problem } from "./messages";
+import { markdown, unlinked } from "./untrusted";
+
+export async function startServer(): Promise<ChildProcessWithoutNullStreams> {
+  const setting = vscode.workspace.getConfiguration("postil").get<string>("path") || "postil";
+  const program = setting.replace(/^~(?=[/\\])/, homedir);
+  // Not in the workspace, where a relative path, or any name on Windows, would find its files.
+  const server = spawn(program, ["serve"], { cwd: homedir(), windowsHide: true });
+  try {
+    await once(server, "spawn");
+  } catch (error) {
+    const missing = (error as NodeJS.ErrnoException).code === "ENOENT";
+    throw new Problem(
+      missing
+        ? `Cannot find "${program}". Install it with "uv tool install ." in a checkout of Postil, ` +
+            `or set postil.path to where it is.`
+        : `Cannot run "${program}": ${describe(error)}`,
+      [
+        { title: "How to Install", command: "postil.walkthrough" },
+        { title: "Set Path", command: "workbench.action.openSettings", arguments: ["postil.path"] },
+      ],
+    );
+  }
+  return server;
+}
+
+export class Client extends lsp.LanguageClient {
+  constructor(server: ChildProcessWithoutNullStreams, log: vscode.LogOutputChannel) {
+    super(
+      "postil",
+      "Postil",
+      () => Promise.resolve({ reader: server.stdout, writer: server.stdin }),
+      {
+        documentSelector: [addresses.TRANSCRIPTS],
+        initializationOptions: { diagnostics: false, commands: false },
+        outputChannel: log,
+        revealOutputChannelOn: lsp.RevealOutputChannelOn.Never,
+        uriConverters: { code2Protocol: addresses.toDaemon, protocol2Code: addresses.fromDaemon },
+        middleware: {
+          provideHover: async (...[at, position, token, next]) =>
+            untrustedHover(await next(at, position, token)),
+        },
+        // Connection restarts the server and tells the user.
+        initializationFailedHandler: () => false,
+        errorHandler: {
+          error: () => ({ action: lsp.ErrorAction.Continue, handled: true }),
+          closed: () => ({ action: lsp.CloseAction.DoNotRestart, handled: true }),
+        },
+      },
+    );
+    this.onNotification(lsp.ShowMessageNotification.type, (params) => void show(params));
+    this.onRequest(lsp.ShowMessageRequest.type, show);
+  }
+
+  /** `Documents` serves the scheme instead, since it must know which version is on screen. */
+  override registerFeature(feature: lsp.StaticFeature | lsp.DynamicFeature<unknown>): void {
+    const method = lsp.DynamicFeature.is(feature) ? feature.registrationType.method : undefined;
+    if (method !== lsp.TextDocumentContentRequest.method) super.registerFeature(feature);
+  }
+
+  override error(message: string, data?: unknown): void {
+    super.error(message, data, false);
+  }
+}
+
+function untrustedHover(hover: vscode.Hover | null | undefined): vscode.Hover | undefined {
+  if (!hover) return undefined;
+  const parts = hover.contents.map((part) => (typeof part === "string" ? part : part.value));
+  return new vscode.Hover(parts.map(markdown), hover.range);
+}
+
+/** Never a dialog: that would take the keyboard, and the next Enter would approve a tool. */
+async function show({ type, message, actions = [] }: lsp.ShowMessageRequestParams) {
+  const notify =
+    type === lsp.MessageType.Error
+      ? vscode.window.showErrorMessage
+      : type === lsp.MessageType.Warning
+        ? vscode.window.showWarningMessage
+        : vscode.window.showInformationMessage;
+  return (await notify(unlinked(message), ...actions)) ?? null;
+}

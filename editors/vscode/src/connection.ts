@@ -1,0 +1,114 @@
+/** The way to the daemon: made on first use, and made again when the daemon dies. */
+
+import { setTimeout as sleep } from "node:timers/promises";
+import * as vscode from "vscode";
+import { Client, startServer } from "./client";
+import type { StatusChanged } from "./generated/protocol";
+import { describe, Problem, report } from "./messages";
+import type { Method, Params, Result } from "./protocol";
+
+const RETRY_DELAYS_MS = [0, 500, 2000, 5000, 10_000];
+/** A connection that lasted this long was not part of a crash loop. */
+const STABLE_MS = 30_000;
+
+export type State = "offline" | "online" | "reconnecting";
+
+export class Connection {
+  state: State = "offline";
+  private client: Promise<Client> | undefined;
+  private attempts = 0;
+  private stopped = false;
+
+  private readonly stateChanged = new vscode.EventEmitter<State>();
+  private readonly statusChanged = new vscode.EventEmitter<StatusChanged>();
+  private readonly sessionsChanged = new vscode.EventEmitter<void>();
+  readonly onDidChangeState = this.stateChanged.event;
+  readonly onStatusChanged = this.statusChanged.event;
+  readonly onSessionsChanged = this.sessionsChanged.event;
+
+  constructor(private readonly log: vscode.LogOutputChannel) {}
+
+  async request<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
+    return (await this.connected()).sendRequest<Result<M>>(method, params);
+  }
+
+  async notify<M extends Method>(method: M, params: Params<M>): Promise<void> {
+    await (await this.connected()).sendNotification(method, params);
+  }
+
+  /** For work that nobody asked for. It never starts the daemon, and a failure is only logged. */
+  background(work: () => Promise<unknown>): void {
+    if (this.state !== "online") return;
+    work().catch((error: unknown) => this.log.warn(describe(error)));
+  }
+
+  async stop(): Promise<void> {
+    this.stopped = true;
+    if (this.state === "online") await (await this.client)?.stop();
+  }
+
+  private connected(): Promise<Client> {
+    this.client ??= this.connect().catch((error: unknown) => {
+      this.client = undefined;
+      throw error;
+    });
+    return this.client;
+  }
+
+  private async connect(): Promise<Client> {
+    const server = await startServer();
+    let lastWords = "";
+    server.stderr.setEncoding("utf8").on("data", (text: string) => {
+      lastWords = text.trim();
+      this.log.warn(lastWords);
+    });
+    const closed = new Promise<number | null>((resolve) => server.once("close", resolve));
+
+    const client = new Client(server, this.log);
+    client.onNotification("postil/statusChanged", (change: StatusChanged) =>
+      this.statusChanged.fire(change),
+    );
+    client.onNotification("postil/sessionsChanged", () => this.sessionsChanged.fire());
+    try {
+      await client.start();
+    } catch (error) {
+      server.kill();
+      await closed;
+      throw new Problem(`Postil did not start: ${lastWords || describe(error)}`);
+    }
+
+    const since = Date.now();
+    void closed.then((code) => {
+      this.client = undefined;
+      if (Date.now() - since > STABLE_MS) this.attempts = 0;
+      // A clean exit is `postil stop`, which the user meant. The next command starts it again.
+      if (this.stopped || code === 0) this.enter("offline");
+      else void this.reconnect();
+    });
+    this.enter("online");
+    return client;
+  }
+
+  private async reconnect(): Promise<void> {
+    this.enter("reconnecting");
+    let failure: unknown = new Problem("Postil keeps stopping. Run `postil doctor` to see why.");
+    while (this.attempts < RETRY_DELAYS_MS.length) {
+      await sleep(RETRY_DELAYS_MS[this.attempts++]);
+      if (this.stopped) return;
+      try {
+        await this.connected();
+        return;
+      } catch (error) {
+        failure = error;
+      }
+    }
+    this.attempts = 0;
+    this.enter("offline");
+    report(failure);
+  }
+
+  private enter(state: State): void {
+    this.state = state;
+    this.stateChanged.fire(state);
+  }
+}
