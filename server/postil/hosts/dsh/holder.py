@@ -1,0 +1,172 @@
+"""Finds the one process through which a session may be written, or arranges for one."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from postil.core.presence import Obstacle
+from postil.core.refusal import Reason, Refusal
+from postil.hosts.dsh import locks
+from postil.hosts.dsh.home import DshHome
+from postil.hosts.dsh.link import GREETING_TIME, Link, Links
+from postil.hosts.dsh.own import START_TIME, Launch, OwnDsh
+from postil.hosts.dsh.records import BATCH_PREFIX
+from postil.hosts.dsh.setup import is_installed
+from postil.hosts.port import Requester, Surroundings
+
+# Our DSH stays this long after its last work, since one request often follows another.
+LINGER = 2.0
+
+NOT_LIVE = Obstacle(
+    Reason.NOT_LIVE, "This session is closed. Open it in DSH, or let Postil start DSH for it."
+)
+_SET_UP = "Run `postil setup dsh`, then restart DSH."
+_HUNG = Obstacle(
+    Reason.UNAVAILABLE, "The DSH that has this session open is not answering. Resume or restart it."
+)
+
+
+class Holder:
+    def __init__(
+        self, folder: Path, session_id: str, scratch: Path, surroundings: Surroundings
+    ) -> None:
+        # From the session's lock, as of the last `look`.
+        self.pid: int | None = None
+        self._folder = folder
+        self._home = DshHome.containing(folder)
+        self._scratch = scratch
+        self._surroundings = surroundings
+        self._links = Links(self._home.addresses, session_id, surroundings.tasks, self._stir)
+        self._own: OwnDsh | None = None
+        self._in_use = anyio.Lock()
+        self._stirred = anyio.Event()
+        self._exit_watch = anyio.CancelScope()
+
+    @property
+    def attending(self) -> bool:
+        return self._own is not None and not self._own.ended.is_set()
+
+    @property
+    def held(self) -> bool:
+        return self.pid is not None or self.link is not None
+
+    @property
+    def link(self) -> Link | None:
+        """The bridge in the process that holds the session."""
+        own = [self._own.link] if self._own and self._own.link else []
+        links = own + self._links.alive
+        return next((link for link in links if link.status and link.status.holds), None)
+
+    @property
+    def has_bridge(self) -> bool:
+        """Whether the session is held by a DSH with a bridge, even one that cannot be used."""
+        return self.link is not None or self.route is _HUNG
+
+    @property
+    def route(self) -> Link | Obstacle:
+        """The bridge that holds the session or can open it, or why there is none."""
+        links = self._links.alive
+        if not self.held:
+            web = [link for link in links if link.status and link.status.opens_sessions]
+            return next((link for link in web if not link.outdated), NOT_LIVE)
+        link = self.link
+        if link and not link.outdated:
+            return link
+        if link:
+            fix = "To load the new one, restart DSH." if is_installed(self._home) else _SET_UP
+            return Obstacle(
+                Reason.UNAVAILABLE, f"DSH is running another version of Postil's bridge. {fix}"
+            )
+        if any(it.address and it.address.pid == self.pid and not it.status for it in links):
+            return _HUNG
+        fix = "To load it, restart DSH." if is_installed(self._home) else _SET_UP
+        return Obstacle(
+            Reason.UNAVAILABLE, f"This session is open in a DSH without Postil's bridge. {fix}"
+        )
+
+    @property
+    def obstacle(self) -> Obstacle | None:
+        route = self.route
+        # While our own DSH starts or ends, a request waits for it.
+        return route if isinstance(route, Obstacle) and not self.attending else None
+
+    async def look(self) -> None:
+        await self._links.look()
+        self._links.sweep()
+        pid = await anyio.to_thread.run_sync(locks.holder, self._folder)
+        if pid != self.pid:
+            self.pid = pid
+            self._exit_watch.cancel()
+            self._exit_watch = anyio.CancelScope()
+            if pid:
+                self._surroundings.tasks.start_soon(self._await_exit, pid, self._exit_watch)
+
+    @asynccontextmanager
+    async def reach(self, requester: Requester, launch: Launch) -> AsyncIterator[Link]:
+        """The bridge of a DSH that has the session open, and keeps it so during the block."""
+        async with self._in_use:
+            try:
+                yield await self._open(requester, launch)
+            finally:
+                self._stir()
+
+    async def aclose(self) -> None:
+        if self._own:
+            await self._own.release()
+        self._links.close()
+        self._exit_watch.cancel()
+
+    async def _open(self, requester: Requester, launch: Launch) -> Link:
+        if self._own and not self.link:
+            await self._own.release()
+        await self.look()
+        # A DSH takes the lock a little before its bridge knows, and frees it a little after.
+        with anyio.move_on_after(GREETING_TIME):
+            while self.held and not self.link:
+                await self._stirred.wait()
+                await self.look()
+        route = self.route
+        if isinstance(route, Link):
+            if route is not self.link:
+                await route.call_for_status("open", START_TIME)
+            return route
+        if route is not NOT_LIVE or not requester.start_agent:
+            raise route.refusal()
+        own = self._own = OwnDsh(launch, self._scratch, self._stir, self._surroundings.approve)
+        self._surroundings.tasks.start_soon(own.run, requester.env)
+        self._surroundings.tasks.start_soon(self._release_when_done, own)
+        self._stir()
+        return await own.opened()
+
+    async def _release_when_done(self, own: OwnDsh) -> None:
+        while not own.ended.is_set():
+            stirred = self._stirred
+            with anyio.move_on_after(LINGER):
+                await stirred.wait()
+                continue
+            async with self._in_use:
+                if not stirred.is_set() and await _is_done(own):
+                    return await own.release()
+            await stirred.wait()
+        return None
+
+    async def _await_exit(self, pid: int, scope: anyio.CancelScope) -> None:
+        with scope:
+            await locks.exit_of(pid)
+            self._stir()
+
+    def _stir(self) -> None:
+        stirred, self._stirred = self._stirred, anyio.Event()
+        stirred.set()
+        self._surroundings.changed()
+
+
+async def _is_done(own: OwnDsh) -> bool:
+    """Prompts of the user's that are parked in the queue are no reason to stay: they are kept."""
+    with suppress(Refusal):
+        if own.link:
+            status = await own.link.call_for_status("status")
+            return not status.busy and not any(id.startswith(BATCH_PREFIX) for id in status.queued)
+    return False

@@ -1,0 +1,251 @@
+"""What tests need of DSH besides `postil.demo.dsh`: its web profile, a second model route, a way
+to halt it at an awkward moment, and the Host port without a daemon around it."""
+
+import asyncio
+import json
+import re
+import subprocess
+import urllib.request
+from contextlib import asynccontextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import anyio
+
+from postil.core import prompt
+from postil.core.batch import Batch, Note
+from postil.core.sources import MessageSource
+from postil.demo.dsh import UserDsh, executable, logged_events
+from postil.hosts.dsh.home import DshHome
+from postil.hosts.dsh.host import DshHost
+from postil.hosts.dsh.link import Links
+from postil.hosts.port import Delivery, Requester, Rewrite, Surroundings
+from postil.text.selectors import Anchor, Quote, Span
+from tests.harness.processes import processes_in
+from tests.harness.waiting import PATIENCE, until
+
+OPENAI_ROUTE = ("scripted", "scripted-chat")
+
+
+def patch(sandbox, *rows):
+    path = sandbox.root / f"patch-{uuid4().hex[:8]}.yml"
+    path.write_text(json.dumps(rows))
+    return path
+
+
+def add_openai_route(sandbox, model):
+    """Give every DSH in the sandbox the provider for `UserDsh(..., route=OPENAI_ROUTE)`."""
+    provider = {
+        "api": "openai-completions",
+        "baseURL": f"{model.url}/v1",
+        "apiKeyEnv": "DEEPSEEK_API_KEY",
+        "models": [{"id": OPENAI_ROUTE[1], "input": ["text", "image"]}],
+    }
+    row = {"id": "llm-pi-ai", "config": {"providers": {OPENAI_ROUTE[0]: provider}}}
+    home = DshHome.of(sandbox.env)
+    home.root.mkdir(parents=True, exist_ok=True)
+    with home.patch_file.open("a") as file:
+        file.write(f"- {json.dumps(row)}\n")
+
+
+async def install_bridge(sandbox):
+    findings = await DshHost(sandbox.postil_home / "dsh").setup(sandbox.env, undo=False)
+    assert all(finding.level != "problem" for finding in findings), findings
+
+
+def running_dsh(sandbox):
+    """Every DSH in the sandbox, whoever started it."""
+    return [it for it in processes_in(sandbox) if it.is_running() and "--profile" in it.cmdline()]
+
+
+class Gate:
+    """Halts DSH after a turn has claimed its message, and before it records or rewrites anything.
+
+    Start DSH with `patches=[gate.patch]`, call `close()`, and `await reached()`.
+    """
+
+    PLUGIN = """
+        import { existsSync, writeFileSync } from 'node:fs'
+        import { setTimeout } from 'node:timers/promises'
+        export const inject = ['sessions']
+        export function apply(ctx, { closed, reached }) {
+          ctx.on('agent/pre-step', async ({ agent, signal }, next) => {
+            if (existsSync(closed)) {
+              await ctx.sessions.flush(agent.session)
+              writeFileSync(reached, '')
+              while (existsSync(closed) && !signal.aborted) await setTimeout(10)
+            }
+            return next()
+          })
+        }
+    """
+
+    def __init__(self, sandbox):
+        self._closed, self._reached = sandbox.root / "gate-closed", sandbox.root / "gate-reached"
+        plugin = sandbox.root / "gate.mjs"
+        plugin.write_text(self.PLUGIN)
+        config = {"closed": str(self._closed), "reached": str(self._reached)}
+        row = {"insert": [{"id": "gate", "name": str(plugin), "config": config}]}
+        self.patch = patch(sandbox, row)
+
+    def close(self):
+        self._reached.unlink(missing_ok=True)
+        self._closed.touch()
+
+    async def reached(self):
+        await until(self._reached.exists, "DSH to reach the gate")
+
+    def open(self):
+        self._closed.unlink()
+
+
+class WebDsh:
+    """The user's web DSH, driven as its page drives it."""
+
+    def __init__(self, sandbox, model, patches=()):
+        sandbox.env["DEEPSEEK_BASE_URL"] = model.url
+        self.sandbox = sandbox
+        self.output = sandbox.root / f"web-{uuid4().hex[:8]}.log"
+        self._patches = [f"--patch={path}" for path in patches]
+        self._browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+
+    async def __aenter__(self):
+        self._spawn()
+        printed = await until(
+            lambda: re.search(r"(http://[\w.:]+)/\?token=\S+", self.output.read_text()), "its URL"
+        )
+        self._url = printed[1]
+        await anyio.to_thread.run_sync(self._fetch, printed[0])
+        return self
+
+    async def __aexit__(self, *_):
+        self.process.terminate()
+        await anyio.to_thread.run_sync(self.process.wait, PATIENCE)
+
+    async def call(self, method, **request):
+        call = {"type": "client-request", "rpcId": uuid4().hex, "method": method}
+        body = json.dumps({**call, "payload": {"args": {"request": request}}}).encode()
+        headers = {"Content-Type": "application/json", "Origin": self._url}
+        post = urllib.request.Request(f"{self._url}/api/{method}", body, headers)
+        result = json.loads(await anyio.to_thread.run_sync(self._fetch, post))["result"]
+        assert result["ok"], result
+        return result.get("value")
+
+    async def create(self, text):
+        session = (await self.call("session/create", cwd=str(self.sandbox.work)))["sessionId"]
+        await self.ask(session, text)
+        return session
+
+    async def ask(self, session, text):
+        def ends():
+            return sum(it["type"] == "turn/end" for it in logged_events(self.sandbox, session))
+
+        before = ends()
+        request = {"requestId": uuid4().hex, "content": [{"type": "text", "text": text}]}
+        await self.call("session/prompt", sessionId=session, mode="queue", **request)
+        await until(lambda: ends() > before, "the turn to end")
+
+    def _spawn(self):
+        with self.output.open("wb") as output:
+            self.process = subprocess.Popen(
+                [executable(), "--profile", "web", *self._patches, "--no-open", "--port", "0"],
+                cwd=self.sandbox.work,
+                env=self.sandbox.env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+
+    def _fetch(self, request):
+        with self._browser.open(request, timeout=PATIENCE) as response:
+            return response.read()
+
+
+class Port:
+    """One open session. `presence` moves only when the host says that something changed."""
+
+    def __init__(self, sandbox, session_id):
+        self.id = session_id
+        self.user = Requester(sandbox.env)
+        self.consenting = Requester(sandbox.env, start_agent=True)
+        self.presence = None
+        self.approvals = []
+        self.verdicts = asyncio.Queue()
+        self.changed = asyncio.Event()
+
+    @property
+    def transcript(self):
+        return self.session.transcript
+
+    async def until(self, condition, what="the presence"):
+        await until(lambda: condition(self.presence), what)
+
+    async def answered(self, turn):
+        """Wait for the end of a turn, and return its outcome."""
+        turns = self.transcript.turns
+        return await until(lambda: turn in turns and turns[turn].outcome, f"turn {turn} to end")
+
+    def delivery(self, submission_id, attachments=(), uploads=()):
+        """A batch of one note, on the start of the first reply."""
+        reply = next(it for it in self.transcript.messages if it.role == "assistant")
+        anchor = Anchor(Quote(reply.text[:1], "", "", 0, 1), Span(reply.text[:1], 0, 1))
+        source = MessageSource(reply.id, reply.seq)
+        note = Note(f"ann-of-{submission_id}", source, anchor, "why?", 1)
+        batch = Batch(submission_id, self.id, (note,), 1, attachments=attachments)
+        return Delivery(batch, prompt.render(batch), uploads)
+
+    def rewrite(self, operation_id, old, new=None, **more):
+        """A request to ask `new`, or `old` again, in place of the last prompt that reads `old`."""
+        messages = [it for it in self.transcript.messages if it.role in ("user", "assistant")]
+        target = next(it for it in reversed(messages) if it.text == old)
+        return Rewrite(operation_id, target.id, messages[-1].id, new or old, **more)
+
+    async def approve(self, approval):
+        self.approvals.append(approval)
+        return await self.verdicts.get()
+
+    async def follow(self):
+        while await self.changed.wait():
+            self.changed.clear()
+            self.presence = await self.session.refresh()
+
+
+@asynccontextmanager
+async def opened(sandbox, session_id):
+    host, port = DshHost(sandbox.postil_home / "dsh"), Port(sandbox, session_id)
+    cache = Path(sandbox.postil_home, "cache", session_id)
+    async with anyio.create_task_group() as tasks:
+        surroundings = Surroundings(tasks, port.changed.set, port.approve, cache)
+        port.session = host.open(host.find(sandbox.env, session_id), surroundings)
+        port.presence = await port.session.refresh()
+        tasks.start_soon(port.session.watch)
+        tasks.start_soon(port.follow)
+        try:
+            yield port
+        finally:
+            await port.session.aclose()
+            tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def bridge(sandbox, session_id):
+    """A link straight to the only running bridge, past the checks that the host makes first."""
+    async with anyio.create_task_group() as tasks:
+        links = Links(DshHome.of(sandbox.env).addresses, session_id, tasks, lambda: None)
+        await links.look()
+        yield await until(lambda: next((it for it in links.alive if it.status), None), "a bridge")
+        tasks.cancel_scope.cancel()
+
+
+async def compact(sandbox, session_id):
+    """Run `/compact` in the DSH that holds the session. The model's summary is `SIDE_REPLY`."""
+    async with bridge(sandbox, session_id) as link:
+        await link.call("command", {"line": "/compact", "timeoutMs": PATIENCE * 1000}, PATIENCE)
+
+
+async def resumes(sandbox, model, session_id, **options):
+    """A fresh DSH resumes the session and completes a turn. Returns what the model was sent."""
+    async with UserDsh(sandbox, model, **options) as dsh:
+        await dsh.resume(session_id)
+        assert await dsh.ask(session_id, "Still there?") == "completed"
+    return model.requests[-1]
