@@ -19,6 +19,12 @@ Capability = Literal[
     "commands",
     "turnDiffs",
 ]
+# What came of asking a host to take a batch out of its queue.
+# - removed: it was queued, and its removal is durable.
+# - absent: it is not there, and no earlier attempt can still arrive.
+# - claimed: a turn has it, or the transcript does.
+# - uncertain: the host cannot tell.
+Removal = Literal["removed", "absent", "claimed", "uncertain"]
 
 
 @frozen
@@ -57,5 +63,7 @@ class Presence:
     # By submission id. No entry is no evidence.
     placements: Mapping[str, Placement] = Factory(dict)
     archived: bool = False
+    # No agent is in reach, so every batch is handed off.
+    by_hand: bool = False
     # Postil is running the agent or holding a batch for it, so the daemon must stay.
     attending: bool = False

@@ -1,6 +1,6 @@
 """An agent's transcript, in terms that name no agent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from attrs import Factory, define, evolve, frozen
@@ -144,6 +144,9 @@ class Transcript:
     def turn_numbers(self) -> list[int]:
         """The turns that have messages, oldest first."""
         return list(self._by_turn)
+
+    def turns_backwards(self) -> Iterator[int]:
+        return reversed(self._by_turn)
 
     def _at(self, positions: Iterable[int]) -> list[Message]:
         return [self.messages[position] for position in positions]

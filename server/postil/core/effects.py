@@ -1,0 +1,41 @@
+"""What a controller asks the daemon to do once a step is on disk."""
+
+from typing import Literal
+
+from attrs import frozen
+
+
+@frozen
+class Deliver:
+    submission_id: str
+
+
+@frozen
+class TakeBack:
+    """Finish a withdrawal or discard that a restart interrupted."""
+
+    submission_id: str
+
+
+@frozen
+class AwaitEvidence:
+    """The host said yes and shows nothing. Call `Sending.unconfirmed` if it stays so."""
+
+    submission_id: str
+    attempt: int
+
+
+@frozen
+class LookAgain:
+    """Refresh the host."""
+
+
+@frozen
+class Notice:
+    """Tell the subscribers. It quotes no note."""
+
+    level: Literal["info", "warning", "error"]
+    message: str
+
+
+Effect = Deliver | TakeBack | AwaitEvidence | LookAgain | Notice

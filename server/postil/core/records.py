@@ -1,0 +1,34 @@
+"""Records as JSON values: the format of the store and of exports.
+
+The field names of the record classes are that format. A new field needs a default; any other
+change needs a migration in `store.schema` and a new `EXPORT_VERSION`.
+"""
+
+from typing import Any
+
+from cattrs import Converter
+from cattrs.strategies import configure_tagged_union
+
+from postil.core.ledger import KINDS, Kind, Record
+from postil.core.sources import Source
+from postil.text.selectors import Structure
+
+_TYPES = {kind: record_type for record_type, kind in KINDS.items()}
+
+converter = Converter(detailed_validation=False)
+configure_tagged_union(Source, converter, tag_name="type")
+configure_tagged_union(Structure, converter, tag_name="type")
+
+
+def dump(record: Record) -> dict[str, Any]:
+    fields: dict[str, Any] = converter.unstructure(record)
+    return fields
+
+
+def load(kind: Kind, fields: object) -> Record:
+    """Raises ValueError if `fields` is not such a record."""
+    try:
+        return converter.structure(fields, _TYPES[kind])
+    except Exception as error:
+        # cattrs lets through whatever the value at fault happens to raise.
+        raise ValueError(f"not a valid {kind} record") from error
