@@ -16,6 +16,7 @@ from attrs import frozen
 from postil.core.batch import AttachmentIdentity, Batch
 from postil.core.diffs import TurnDiff
 from postil.core.presence import Activity, Presence
+from postil.core.presence import Removal as Removal
 from postil.core.refusal import Reason, Refusal
 from postil.core.transcript import Transcript
 from postil.hosts.follower import Follower, Progress
@@ -100,13 +101,6 @@ class Rewrite:
 
 class PartialRewrite(Refusal):
     """The context was changed, but the rest could not be done."""
-
-
-# - removed: it was queued, and its removal is durable.
-# - absent: it is not there, and no earlier attempt can still arrive.
-# - claimed: a turn has it, or the transcript does.
-# - uncertain: the host cannot tell.
-Removal = Literal["removed", "absent", "claimed", "uncertain"]
 
 
 @frozen

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
 
+import anyio
 from watchfiles import awatch
 
 # Changes are passed on once STEP_MS go by without another, and after DEBOUNCE_MS at the latest.
@@ -18,7 +19,20 @@ async def watch_folder(
 
     A folder that does not exist yet, or goes away, is awaited from its nearest ancestor.
     """
-    while True:
+    stop = anyio.Event()
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_watch, folder, changed, recursive, stop)
+        try:
+            await anyio.sleep_forever()
+        finally:
+            # The watch waits in a thread, which cancelling alone would reach only seconds later.
+            stop.set()
+
+
+async def _watch(
+    folder: Path, changed: Callable[[], None], recursive: bool, stop: anyio.Event
+) -> None:
+    while not stop.is_set():
         watched = _nearest(folder)
         arrived = watched == folder
         changes = awatch(
@@ -26,6 +40,7 @@ async def watch_folder(
             watch_filter=None,
             step=STEP_MS,
             debounce=DEBOUNCE_MS,
+            stop_event=stop,
             recursive=recursive and arrived,
             ignore_permission_denied=True,
             # An ancestor's watch can begin just after the folder appeared, so it looks again.

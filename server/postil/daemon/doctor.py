@@ -1,0 +1,38 @@
+"""What `postil doctor` reports."""
+
+from postil import __version__, home
+from postil.core.refusal import Refusal
+from postil.daemon.daemon import Daemon
+from postil.hosts.port import Environment, Finding
+
+
+async def examine(daemon: Daemon, env: Environment) -> list[tuple[str, Finding]]:
+    """Each finding with its topic."""
+    settings = daemon.settings()
+    findings = [("Postil", Finding("ok", f"Version {__version__}, at home in {daemon.home}."))]
+    findings += (("Store", finding) for finding in _store(daemon))
+    findings += (("Settings", Finding("problem", problem)) for problem in daemon.config_problems)
+    if not settings.enabled:
+        fix = f"Set `enabled = true` in {daemon.config_path}."
+        findings.append(("Settings", Finding("info", "Postil is turned off.", fix)))
+    elif not daemon.config_problems:
+        state = "Read from" if daemon.config_path.exists() else "The defaults; there is no"
+        findings.append(("Settings", Finding("ok", f"{state} {daemon.config_path}.")))
+    for host in daemon.hosts.values():
+        if host.name in settings.disabled_hosts:
+            findings.append((host.title, Finding("info", "Turned off in config.toml.")))
+        else:
+            findings += ((host.title, finding) for finding in await host.doctor(env))
+    return [*findings, ("Log", Finding("ok", home.log_path(str(daemon.home))))]
+
+
+def _store(daemon: Daemon) -> list[Finding]:
+    store = daemon.store
+    try:
+        store.check_writable()
+        state = Finding("ok", f"{store.path}, format {store.version()}.")
+    except Refusal as refusal:
+        state = Finding("problem", refusal.message)
+    fix = "`sqlite3 FILE .recover` may get drafts out of it. Then delete its folder."
+    damaged = (f"A damaged store was set aside as {path}." for path in store.damaged_copies())
+    return [state, *(Finding("problem", message, fix) for message in damaged)]
