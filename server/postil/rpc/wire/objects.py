@@ -1,0 +1,220 @@
+"""What requests return and notifications carry."""
+
+from typing import Literal
+
+from attrs import Factory, frozen
+from lsprotocol.types import Range
+
+from postil.core.annotation import NoteStatus
+from postil.core.operation import OperationKind, OperationStatus
+from postil.core.outbox import Action, SubmissionStatus
+from postil.core.presence import Activity
+from postil.core.transcript import Outcome
+from postil.core.views import Phase
+from postil.text.selectors import Quote, Span
+
+Match = Literal["exact", "moved", "orphaned"]
+
+
+@frozen(kw_only=True)
+class Session:
+    session: str
+    host: str
+    agent: str
+    title: str
+    cwd: str
+    updated_at: int
+    activity: Activity
+    subagent: bool
+    archived: bool
+    drafts: int
+    notes: int
+    outbox: int
+
+
+@frozen(kw_only=True)
+class Ability:
+    available: bool
+    reason: str | None = None
+    message: str | None = None
+
+
+@frozen(kw_only=True)
+class Source:
+    kind: Literal["message", "file", "turnDiff", "gitDiff"]
+    whole: bool = False
+    message_id: str | None = None
+    message_seq: int | None = None
+    path: str | None = None
+    uri: str | None = None
+    turn: int | None = None
+    start_line: int | None = None
+    end_line: int | None = None
+    snapshot: str | None = None
+
+
+@frozen(kw_only=True)
+class Structure:
+    kind: Literal["code", "table"]
+    language: str | None = None
+    start_line: int | None = None
+    end_line: int | None = None
+    start_row: int | None = None
+    start_column: int | None = None
+    end_row: int | None = None
+    end_column: int | None = None
+
+
+@frozen(kw_only=True)
+class Answer:
+    text: str
+    message_id: str | None = None
+
+
+@frozen(kw_only=True)
+class Annotation:
+    annotation_id: str
+    status: NoteStatus
+    phase: Phase
+    kind: Literal["note", "highlight-only"]
+    text: str
+    source: Source
+    quote: Quote
+    span: Span | None = None
+    structure: Structure | None = None
+    supplemental_to: str | None = None
+    submission_id: str | None = None
+    created_at: int
+    deleted_at: int | None = None
+    selected: bool
+    ordinal: int | None = None
+    in_context: bool
+    collapsed: bool
+    answer: Answer | None = None
+
+
+@frozen(kw_only=True)
+class Buffer:
+    buffer_id: str
+    text: str
+    source: Source
+    quote: Quote
+    span: Span | None = None
+    structure: Structure | None = None
+    annotation_id: str | None = None
+    supplemental_to: str | None = None
+    suspended: bool
+    long_selection: bool
+
+
+@frozen(kw_only=True)
+class Attachment:
+    type: Literal["image", "file"]
+    attachment_id: str
+    bytes: int
+    name: str | None = None
+    media_type: str | None = None
+
+
+@frozen(kw_only=True)
+class Submission:
+    submission_id: str
+    status: SubmissionStatus
+    annotation_ids: list[str]
+    processed: list[str]
+    skipped: list[str]
+    overall_requirement: str
+    attachments: list[Attachment]
+    attempts: int
+    actions: list[Action]
+    created_at: int
+    cause: str | None = None
+    waiting_on: str | None = None
+    error: str | None = None
+    prompt: str | None = None
+    message_id: str | None = None
+    outcome: Outcome | None = None
+
+
+@frozen(kw_only=True)
+class Composer:
+    overall_requirement: str
+    attachments: list[str]
+
+
+@frozen(kw_only=True)
+class Operation:
+    operation_id: str
+    kind: OperationKind
+    message_id: str
+    status: OperationStatus
+    submission_id: str | None = None
+    error: str | None = None
+
+
+@frozen(kw_only=True)
+class Message:
+    message_id: str
+    role: Literal["user", "assistant"]
+    text: str
+    in_context: bool
+    turn: int
+    edited: bool
+    submission_id: str | None = None
+    outcome: Outcome | None = None
+
+
+@frozen(kw_only=True)
+class MessageRange:
+    message_id: str
+    role: Literal["user", "assistant"]
+    in_context: bool
+    range: Range
+
+
+@frozen(kw_only=True)
+class Highlight:
+    annotation_id: str
+    match: Match = "exact"
+    range: Range | None = None
+
+
+@frozen(kw_only=True)
+class RewriteTarget:
+    message_id: str
+    role: Literal["user", "assistant"]
+    turn: int
+    prompt_count: int
+    omitted_parts: int
+    actions: dict[str, Ability]
+
+
+@frozen(kw_only=True)
+class Finding:
+    topic: str
+    level: Literal["ok", "info", "problem"]
+    message: str
+    fix: str | None = None
+
+
+@frozen(kw_only=True)
+class StatusChanged:
+    session: str
+    revision: int
+    annotations: list[Annotation] = Factory(list)
+    submissions: list[Submission] = Factory(list)
+    buffers: list[Buffer] = Factory(list)
+    operations: list[Operation] = Factory(list)
+    removed: list[str] = Factory(list)
+    removed_submissions: list[str] = Factory(list)
+    removed_buffers: list[str] = Factory(list)
+    composer: Composer | None = None
+    activity: Activity | None = None
+    capabilities: dict[str, Ability] | None = None
+    warnings: list[str] | None = None
+    document_version: int | None = None
+
+
+@frozen(kw_only=True)
+class SessionsChanged:
+    pass
