@@ -1,5 +1,7 @@
 import contextlib
 import os
+import re
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -7,9 +9,19 @@ from pathlib import Path
 import psutil
 import pytest
 
+from postil.demo.dsh import UserDsh
+from postil.demo.model import ScriptedModel
 from postil.demo.sandbox import Sandbox
 from tests.harness import isolation
+from tests.harness.client import Client
 from tests.harness.processes import processes_in
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--server",
+        help="a command that serves the protocol on stdio (default: postil serve)",
+    )
 
 
 def pytest_configure(config):
@@ -37,3 +49,44 @@ def sandbox():
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
     shutil.rmtree(box.root, ignore_errors=True)
+
+
+@pytest.fixture
+def server_command(request, sandbox):
+    chosen = request.config.getoption("--server")
+    return shlex.split(chosen) if chosen else [str(sandbox.postil), "serve"]
+
+
+@pytest.fixture
+async def connect(sandbox, server_command):
+    """`await connect()` is one more client of the sandbox's daemon."""
+    clients = []
+
+    async def start(command=server_command, env=None, **options):
+        clients.append(await Client.start(command, env or sandbox.env, **options))
+        return clients[-1]
+
+    yield start
+    for client in clients:
+        await client.leave()
+    assert [fault for client in clients for fault in client.faults] == []
+    log = sandbox.postil_home / "daemon.log"
+    logged = log.read_text() if log.exists() else ""
+    assert not re.search(r" ERROR postil\S*: .* failed\n  ", logged), logged
+
+
+@pytest.fixture
+def model(sandbox):
+    """The scripted model, which every DSH in the sandbox talks to."""
+    with ScriptedModel() as scripted:
+        sandbox.env["DEEPSEEK_BASE_URL"] = scripted.url
+        yield scripted
+
+
+@pytest.fixture
+async def dsh(sandbox, model, connect):
+    """The user's own DSH, with the bridge set up."""
+    await (await connect()).call("setup", host="dsh")
+    agent = await UserDsh(sandbox, model).start()
+    yield agent
+    await agent.kill()
