@@ -89,7 +89,8 @@ def program(env: Environment) -> str | None:
 
 
 async def _ignore(method: str, params: object) -> None:
-    raise Refusal(Reason.UNAVAILABLE, f"Postil does not answer {method}.")
+    """The first answer to an approval counts, even an error, and it is the terminal's to give."""
+    await anyio.sleep_forever()
 
 
 @asynccontextmanager

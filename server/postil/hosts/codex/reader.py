@@ -16,6 +16,8 @@ from postil.hosts.codex import records
 from postil.hosts.codex.conversation import Conversation
 from postil.hosts.codex.rollouts import Rollout, Rollouts, Stretch
 
+_BUFFER_BYTES = 128 * 1024
+
 
 @define
 class Place:
@@ -62,7 +64,7 @@ class ThreadReader:
         places = [] if update.reset else self.state.places
         index = sum(place.final_size is not None for place in places)
         stretch = history[index]
-        with open(stretch.rollout.path, "rb") as file:
+        with open(stretch.rollout.path, "rb", buffering=_BUFFER_BYTES) as file:
             if update.reset:
                 self.state = State(places)
             if index == len(places):

@@ -4,16 +4,12 @@ Every line is first decoded as an `Outline`, which skips the bulk of it. Only th
 matter are decoded again, so a record of any other kind can have any shape.
 """
 
-import json
 import re
 import shlex
-from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import MsgspecError, Struct
 from msgspec.json import Decoder
-
-from postil.hosts import jsonl
 
 T = TypeVar("T")
 
@@ -126,32 +122,43 @@ class Compacted(Struct):
     replacement_history: list[_Retained] | None = None
 
 
-class Call(Struct):
+class _Arguments(Struct, gc=False):
+    """The arguments that say what a call is about, under the names that Codex's tools use."""
+
+    cmd: Any = None
+    command: Any = None
+    query: Any = None
+    path: Any = None
+    input: Any = None
+
+    def subject(self) -> Any:
+        return self.cmd or self.command or self.query or self.path or self.input
+
+
+class Call(Struct, gc=False):
     type: str
     name: str = ""
-    arguments: Any = None
-    input: Any = None
-    action: Any = None
+    arguments: str = ""
+    input: str = ""
+    action: _Arguments | None = None
 
     def summary(self) -> str:
-        given = self.arguments or self.action or self.input or ""
-        if isinstance(given, str) and given.startswith("{"):
-            with suppress(ValueError):
-                given = jsonl.decode(given.encode(), _ANYTHING)
-        if isinstance(given, dict):
-            keys = ("cmd", "command", "query", "path", "input")
-            given = next((given[key] for key in keys if key in given), "")
-        if isinstance(given, list):
-            given = shlex.join(map(str, given))
-        if not isinstance(given, str):
-            given = json.dumps(given)
+        subject: Any = self.action.subject() if self.action else self.input
+        if self.arguments:
+            try:
+                subject = _ARGUMENTS.decode(self.arguments).subject()
+            except (MsgspecError, RecursionError):
+                # A model wrote them.
+                subject = self.arguments
+        if type(subject) is list:
+            subject = shlex.join(map(str, subject))
         if self.name == "apply_patch":
-            given = ", ".join(_PATCHED_FILE.findall(given))
+            subject = ", ".join(_PATCHED_FILE.findall(str(subject)))
         name = self.name or self.type.removesuffix("_call")
-        return one_line(f"{name}: {given}" if given else name)
+        return one_line(f"{name}: {subject}" if subject else name)
 
 
-_ANYTHING = Decoder()
+_ARGUMENTS = Decoder(_Arguments)
 OUTLINE = Decoder(Outline)
 HEADER = Decoder(Record[Header])
 COMPLETED = Decoder(Record[Completed])

@@ -61,6 +61,11 @@ class Resumed:
                         tasks.start_soon(self._release_when_gone, server)
                         await self._serve(server, afterwards)
                         self.release()
+        except Exception:
+            if self.server is None:
+                raise
+            # The protocol is experimental. A surprise in it ends this Codex, not the daemon.
+            log.exception("lost track of Codex")
         finally:
             self.server = self.turn = None
             self.released.set()

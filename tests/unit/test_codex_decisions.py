@@ -1,0 +1,99 @@
+"""What Postil concludes when the evidence is poor, and what it lets a resumed Codex do."""
+
+import json
+
+import pytest
+
+from postil.core.refusal import Reason, Refusal
+from postil.hosts.codex.approvals import Approvals
+from postil.hosts.codex.attempts import Attempt, Attempts
+from postil.hosts.codex.settings import ThreadSettings
+from postil.hosts.port import Requester
+from tests.harness.codex import attended
+from tests.harness.codex_logs import SyntheticRollout
+
+
+@pytest.fixture
+def log(sandbox):
+    log = SyntheticRollout(sandbox.home / ".codex", sandbox.work)
+    log.turn("q1", "a1")
+    return log
+
+
+def attempts_file(sandbox, log):
+    return sandbox.postil_home / "codex" / "attempts" / f"{log.thread}.json"
+
+
+@pytest.mark.parametrize(
+    ("turns", "damage", "removal"),
+    [(1, b"", "absent"), (1, b"torn\n", "uncertain"), (2, b"", "uncertain")],
+    ids=["intact", "damaged since", "shorter since"],
+)
+async def test_a_lost_batch_is_absent_only_if_the_transcript_would_show_it(
+    sandbox, log, turns, damage, removal
+):
+    await Attempts(attempts_file(sandbox, log)).record("sub-a", Attempt("lost", turns))
+    log.append(damage)
+    async with attended(sandbox, log.thread) as session:
+        sure = await session.session.can_repeat("sub-a", Requester(sandbox.env))
+        assert (sure, await session.withdraw("sub-a")) == (removal == "absent", removal)
+
+
+async def test_nothing_is_safe_to_repeat_once_the_record_of_attempts_is_damaged(sandbox, log):
+    attempts_file(sandbox, log).parent.mkdir(parents=True)
+    attempts_file(sandbox, log).write_text("{")
+    async with attended(sandbox, log.thread) as session:
+        assert not await session.session.can_repeat("sub-a", Requester(sandbox.env))
+
+
+async def test_an_unreadable_queue_is_no_evidence(sandbox, log, monkeypatch):
+    monkeypatch.setattr("postil.hosts.codex.observer.GAP", 0)
+    await Attempts(attempts_file(sandbox, log)).record("sub-a", Attempt("added", 1))
+    (log.home / "queue_1.sqlite").write_text("not a database")
+    async with attended(sandbox, log.thread) as session:
+        assert (await session.session.refresh()).placements == {}
+
+
+async def test_codex_is_not_started_for_a_subagent_or_in_a_missing_directory(sandbox):
+    home = sandbox.home / ".codex"
+    for log, why in (
+        (SyntheticRollout(home, sandbox.work, source={"subagent": "review"}), "subagent"),
+        (SyntheticRollout(home, sandbox.work / "removed"), "is gone"),
+    ):
+        async with attended(sandbox, log.thread) as session:
+            with pytest.raises(Refusal, match=why) as refused:
+                await session.send("sub-a", start=True)
+            assert refused.value.reason == Reason.UNAVAILABLE
+
+
+def test_a_thread_never_comes_back_with_wider_permissions():
+    context = {"approval_policy": "on-failure", "sandbox_policy": {"mode": "workspace-write"}}
+    record = json.dumps({"payload": context}).encode()
+    settings = ThreadSettings.read(record, "/project", restored=False)
+    settings.check({"sandbox": {"type": "workspaceWrite"}, "approvalPolicy": "on-request"})
+    for sandbox, approval in (("dangerFullAccess", "on-request"), ("workspaceWrite", "never")):
+        with pytest.raises(Refusal, match="other permissions"):
+            settings.check({"sandbox": {"type": sandbox}, "approvalPolicy": approval})
+
+    unreadable = ThreadSettings.read(b"", "/project", restored=True).overrides()
+    assert (unreadable["sandbox"], unreadable["approvalPolicy"]) == ("read-only", "untrusted")
+
+
+async def test_a_no_grants_nothing_and_the_question_names_what_is_at_stake():
+    asked = []
+
+    async def decline(approval):
+        asked.append(approval.detail)
+        return False
+
+    handle = Approvals(decline).handle
+    item = {"type": "fileChange", "id": "1", "changes": [{"path": "/project/a.py"}]}
+    await handle("item/started", {"item": item})
+    network = {"permissions": {"network": {"enabled": True}, "fileSystem": None}}
+    tool = {"serverName": "docs", "message": "Run search?", "requestedSchema": {"properties": {}}}
+    assert [
+        await handle("item/fileChange/requestApproval", {"itemId": "1"}),
+        await handle("item/permissions/requestApproval", network),
+        await handle("mcpServer/elicitation/request", tool),
+    ] == [{"decision": "decline"}, {"permissions": {}, "scope": "turn"}, {"action": "decline"}]
+    assert asked == ["/project/a.py", '{"network": {"enabled": true}}', "Run search?"]
