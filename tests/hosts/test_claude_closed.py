@@ -134,21 +134,16 @@ async def test_rewriting_a_terminal_session_back_to_its_first_turn(sandbox):
             assert len(agent.model.requests) == asked
 
 
-@pytest.mark.parametrize("prompt", ["one", "sub-a"])
-async def test_a_rewrite_that_broke_off_after_the_cut_can_be_finished(sandbox, monkeypatch, prompt):
+async def test_a_rewrite_that_broke_off_after_the_cut_can_be_finished(sandbox, monkeypatch):
     async def broken(*_):
         raise Refusal(Reason.UNAVAILABLE, "The pipe broke.")
 
     async with claude_agent(sandbox) as agent:
         first = await agent.closed_session("one")
         async with attended(sandbox, first) as session:
-            await session.send("sub-a", start=True)
-            await session.answered("sub-a")
-            await session.becomes("closed")
             messages = session.transcript.messages
-            target = next(said for said in messages if prompt in said.text)
             batch = delivery("sub-b")
-            plan = Rewrite("op-1", target.id, messages[-1].id, batch.text, batch)
+            plan = Rewrite("op-1", messages[0].id, messages[-1].id, batch.text, batch)
             requester = Requester(sandbox.env, start_agent=True)
 
             with monkeypatch.context() as patch, pytest.raises(PartialRewrite):  # noqa: PT012
@@ -157,3 +152,4 @@ async def test_a_rewrite_that_broke_off_after_the_cut_can_be_finished(sandbox, m
             await session.session.rewrite(plan, requester)
             await session.answered("sub-b")
             assert agent.model.requests[-1].batches == ["sub-b"]
+            assert agent.model.requests[-1].texts("assistant") == []

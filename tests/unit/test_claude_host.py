@@ -97,6 +97,17 @@ def test_a_recycled_process_id_does_not_keep_a_session_open(sandbox, root, host)
     assert host.find(sandbox.env, log.session).activity == "closed"
 
 
+@pytest.mark.parametrize("fields", [{"entrypoint": "sdk-ts"}, {"status": {"new": "shape"}}])
+async def test_a_session_that_another_program_holds_is_not_resumed(sandbox, root, fields):
+    log = session(root, sandbox.work)
+    (root / "sessions").mkdir()
+    entry = {"pid": os.getpid(), "sessionId": log.session, **fields}
+    (root / "sessions" / "1.json").write_text(json.dumps(entry))
+    async with attended(sandbox, log.session) as attendant:
+        with pytest.raises(Refusal, match="cannot reach"):
+            await attendant.send("sub-a", start=True)
+
+
 async def test_setup_is_repeatable_and_undo_leaves_nothing(sandbox, root, host):
     def files():
         return {path: path.stat().st_mtime_ns for path in root.rglob("*") if path.is_file()}

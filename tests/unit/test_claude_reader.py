@@ -206,6 +206,18 @@ def test_a_hook_continues_a_turn_but_a_command_begins_one(log):
     assert shown == [("go", 1), ("a", 1), ("b", 1), ("/review 12", 1), ("c", 2)]
 
 
+def test_the_latest_model_and_permission_mode_are_remembered(log):
+    tail = Tail(log)
+    log.prompt("go", permissionMode="acceptEdits")
+    log.reply("a", model="served", requestedModel="asked-for")
+    log.write(type="permission-mode", permissionMode="plan")
+    tail.read()
+    assert (tail.reader.state.model, tail.reader.state.permission_mode) == ("asked-for", "plan")
+    log.user("<command-name>/model</command-name><command-args>other</command-args>")
+    tail.read()
+    assert tail.reader.state.model is None
+
+
 def test_unknown_records_are_skipped_and_damaged_ones_reported(log, monkeypatch):
     monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 1 << 20)
     log.prompt("go")

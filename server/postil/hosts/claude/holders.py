@@ -48,9 +48,12 @@ class Process:
             await anyio.sleep(POLL_SECONDS)
 
 
-class Holder(msgspec.Struct, rename="camel", frozen=True):
+class _Entry(msgspec.Struct, rename="camel", frozen=True):
     pid: int
     session_id: str
+
+
+class Holder(_Entry, frozen=True):
     proc_start: str | None = None
     pid_domain: str = ""
     entrypoint: str = "cli"
@@ -92,7 +95,7 @@ class Registry:
         found = {}
         for path in self.folder.glob("*.json"):
             try:
-                found[path] = msgspec.json.decode(path.read_bytes(), type=Holder)
+                found[path] = _holder(path.read_bytes())
             except OSError:
                 continue
             except msgspec.MsgspecError:
@@ -101,6 +104,15 @@ class Registry:
                     found[path] = self._last[path]
         self._last = found
         return [holder for holder in found.values() if holder.pid > 0 and holder.process.alive()]
+
+
+def _holder(data: bytes) -> Holder:
+    try:
+        return msgspec.json.decode(data, type=Holder)
+    except msgspec.ValidationError:
+        # A release that describes itself in a new way still has the session open.
+        entry = msgspec.json.decode(data, type=_Entry)
+        return Holder(entry.pid, entry.session_id, entrypoint="unknown")
 
 
 def start_of(pid: int) -> str | None:

@@ -44,6 +44,8 @@ class State:
     # Something other than a prompt, such as a finished task, may have set the model going.
     woken: bool = True
     named: bool = False
+    # The newest user record on the live branch, shown or not. A rewind has to name it.
+    last_input: str | None = None
     # What the session last ran with, for resuming it.
     model: str | None = None
     permission_mode: str | None = None
@@ -144,6 +146,8 @@ class ClaudeReader:
     def _user(self, record: Record, uuid: str, body: Body) -> None:
         state = self.state
         state.permission_mode = record.permission_mode or state.permission_mode
+        if not record.is_meta:
+            state.last_input = uuid
         if prompt := records.prompt_of(record):
             index = record.turn_position.turn_index if record.turn_position else None
             if index is None or index != state.gathering:
@@ -159,6 +163,9 @@ class ClaudeReader:
             state.woken = state.woken or state.outcome is not None
             if command := records.command_in(text):
                 self._notice(uuid, command)
+                if command.split()[0] == "/model":
+                    # Until the new model has answered, only Claude Code knows its name.
+                    state.model = None
 
     def _assistant(self, record: Record, uuid: str, body: Body) -> None:
         state, tree = self.state, self.state.tree
@@ -207,6 +214,7 @@ class ClaudeReader:
     def _prompt(self, uuid: str, prompt: Prompt) -> None:
         state = self.state
         state.tree.grow()
+        state.last_input = uuid
         self._add(
             Message(
                 uuid,
@@ -244,7 +252,7 @@ class ClaudeReader:
         self._update.messages.append(message)
 
     def _move(self, node: int) -> None:
-        self.state.gathering = None
+        self.state.gathering = self.state.last_input = None
         self._update.context.update(self.state.tree.move(node))
 
     def _begin_turn(self) -> None:

@@ -183,7 +183,9 @@ def text_of(content: Content) -> str:
 
 
 def command_in(text: str) -> str | None:
-    """The slash command that a generated user record stands for."""
+    """The slash or shell command that a generated user record stands for."""
+    if text.startswith("<bash-input>"):
+        return one_line("! " + text.removeprefix("<bash-input>").removesuffix("</bash-input>"))
     return one_line(" ".join(_COMMAND_PART.findall(text))) if _COMMAND.match(text) else None
 
 

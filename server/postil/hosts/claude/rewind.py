@@ -19,14 +19,17 @@ def check(transcript: Transcript, rewrite: Rewrite, begun: bool) -> None:
         )
 
 
-async def cut(agent: Headless, transcript: Transcript, rewrite: Rewrite) -> None:
+async def cut(
+    agent: Headless, transcript: Transcript, rewrite: Rewrite, last_input: str | None
+) -> None:
+    """Claude Code refuses if it has input later than `last_input`, which `check` did not see."""
     prompts = [said for said in _said(transcript, rewrite.prompt_id) if said.role == "user"]
     if not prompts:
         return
     answer = await agent.call(
         "rewind_conversation",
         target_message_uuid=rewrite.prompt_id,
-        last_seen_user_message_uuid=prompts[-1].id,
+        last_seen_user_message_uuid=last_input or prompts[-1].id,
     )
     if answer.get("rewound") is not True:
         why = answer.get("error") or "no reason given"

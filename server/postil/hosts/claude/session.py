@@ -137,7 +137,7 @@ class ClaudeSession(HostSession):
             rewind.check(self.transcript, rewrite, begun)
             await run_sync(self._operations.record, prompt, rewrite.operation_id)
             try:
-                await rewind.cut(agent, self.transcript, rewrite)
+                await rewind.cut(agent, self.transcript, rewrite, self._reader.state.last_input)
                 await self._until(agent, lambda: rewind.is_cut(self.transcript, rewrite))
                 async with self._lock:
                     if delivery:
