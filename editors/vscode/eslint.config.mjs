@@ -7,6 +7,8 @@ export default defineConfig({ ignores: ["dist", "src/generated"] }, js.configs.r
   extends: [ts.configs.strictTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },
   rules: {
+    // VS Code takes a plain object wherever it asks for a TreeItem.
+    "@typescript-eslint/no-unsafe-class-instance-assignment": "off",
     "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
     "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
   },

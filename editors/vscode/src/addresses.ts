@@ -1,6 +1,6 @@
 /**
- * The URIs of Postil's tabs. The daemon's URIs are opaque, so ours carry them in the query, along
- * with the session and the tab's title (see `resourceLabelFormatters` in package.json).
+ * The URIs of Postil's tabs: `postil:/postil-<kind>/<title>?<address>`. VS Code shows the last
+ * segment on the tab, and package.json chooses the language and the menus by the first.
  */
 
 import * as vscode from "vscode";
@@ -8,16 +8,8 @@ import * as vscode from "vscode";
 export const SCHEME = "postil";
 export const TRANSCRIPTS = { scheme: SCHEME, language: "postil" };
 
-/** The extension of each path chooses the language. */
-const PATHS = {
-  transcript: "/session.postil",
-  diff: "/turn.diff",
-  preview: "/preview.txt",
-  output: "/output.txt",
-};
-
 export interface Address {
-  kind: keyof typeof PATHS;
+  kind: "transcript" | "diff" | "preview" | "output";
   title: string;
   session?: string;
   /** The daemon's name for this document. */
@@ -28,11 +20,9 @@ export interface Address {
 /** The URI of the document that is already open, if any, since a title can change. */
 export function toUri(address: Address): vscode.Uri {
   const title = address.title.replace(/\s+/g, " ").replace(/[/\\]/g, "∕");
-  const query = JSON.stringify({ ...address, title });
-  return (
-    openDocument(address.uri)?.uri ??
-    vscode.Uri.from({ scheme: SCHEME, path: PATHS[address.kind], query })
-  );
+  const path = `/postil-${address.kind}/${title}`;
+  const query = JSON.stringify(address);
+  return openDocument(address.uri)?.uri ?? vscode.Uri.from({ scheme: SCHEME, path, query });
 }
 
 export function parse(uri: vscode.Uri): Address | undefined {

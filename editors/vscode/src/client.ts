@@ -7,7 +7,9 @@ import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import * as addresses from "./addresses";
 import { describe, Problem } from "./messages";
-import { markdown, unlinked } from "./untrusted";
+import { iconless, markdown, unlinked } from "./untrusted";
+
+const GLANCE_MS = 5000;
 
 export async function startServer(): Promise<ChildProcessWithoutNullStreams> {
   const setting = vscode.workspace.getConfiguration("postil").get<string>("path") || "postil";
@@ -56,7 +58,7 @@ export class Client extends lsp.LanguageClient {
         },
       },
     );
-    this.onNotification(lsp.ShowMessageNotification.type, (params) => void show(params));
+    this.onNotification(lsp.ShowMessageNotification.type, tell);
     this.onRequest(lsp.ShowMessageRequest.type, show);
   }
 
@@ -73,8 +75,23 @@ export class Client extends lsp.LanguageClient {
 
 function untrustedHover(hover: vscode.Hover | null | undefined): vscode.Hover | undefined {
   if (!hover) return undefined;
-  const parts = hover.contents.map((part) => (typeof part === "string" ? part : part.value));
-  return new vscode.Hover(parts.map(markdown), hover.range);
+  const parts = hover.contents.filter((part) => part instanceof vscode.MarkdownString);
+  return new vscode.Hover(
+    parts.map(({ value }) => markdown(value)),
+    hover.range,
+  );
+}
+
+/** Good news needs no notification while the user is looking at the session. */
+function tell(params: lsp.ShowMessageParams): void {
+  const watching = vscode.window.visibleTextEditors.some(
+    ({ document }) => addresses.parse(document.uri)?.kind === "transcript",
+  );
+  if (watching && params.type === lsp.MessageType.Info) {
+    vscode.window.setStatusBarMessage(iconless(params.message), GLANCE_MS);
+  } else {
+    void show(params);
+  }
 }
 
 /** Never a dialog: that would take the keyboard, and the next Enter would approve a tool. */

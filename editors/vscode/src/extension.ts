@@ -58,6 +58,10 @@ export function activate(extension: vscode.ExtensionContext): void {
     statusBar(connection, sessions),
     followTabs(sessions, box, memory),
     vscode.workspace.registerTextDocumentContentProvider(addresses.SCHEME, documents),
+    vscode.languages.registerInlayHintsProvider(
+      [{ scheme: addresses.SCHEME }, { scheme: "file" }],
+      margin,
+    ),
     vscode.languages.registerCodeLensProvider(addresses.TRANSCRIPTS, olderTurnsLens(documents)),
     vscode.workspace.onDidChangeWorkspaceFolders(() => sessionTree.refresh()),
     vscode.workspace.onDidChangeConfiguration((change) => {

@@ -1,11 +1,11 @@
-/** Draws the notes of every visible document: highlights, and a comment thread for each. */
+/** Draws the notes of every visible document: for each a highlight, a badge and a comment thread. */
 
 import * as vscode from "vscode";
 import * as addresses from "./addresses";
 import type { Box } from "./box";
 import type { Connection } from "./connection";
 import { type Documents, unsavedText } from "./documents";
-import type { Annotation, Highlight, HighlightsResult } from "./generated/protocol";
+import type { Annotation, HighlightsResult } from "./generated/protocol";
 import { noteLook, TONES } from "./looks";
 import { fromWire } from "./protocol";
 import type { Session, Sessions } from "./sessions";
@@ -21,11 +21,13 @@ interface Drawing extends Highlights {
   threads: Map<string, NoteThread>;
 }
 
-export class Margin implements vscode.Disposable {
+export class Margin implements vscode.InlayHintsProvider, vscode.Disposable {
   private readonly drawings = new Map<vscode.TextDocument, Drawing>();
   private readonly highlights = new Map(TONES.map((tone) => [tone, highlightStyle(tone)]));
   private readonly listeners: vscode.Disposable[];
   private typing: NodeJS.Timeout | undefined;
+  private readonly drawn = new vscode.EventEmitter<void>();
+  readonly onDidChangeInlayHints = this.drawn.event;
 
   constructor(
     private readonly controller: vscode.CommentController,
@@ -50,7 +52,7 @@ export class Margin implements vscode.Disposable {
       }),
       sessions.onDidReopen(() => this.refresh()),
       sessions.onDidChange(([, { annotations, submissions, removed }]) => {
-        if (annotations?.length || submissions?.length || removed?.length) this.refresh();
+        if (annotations.length || submissions.length || removed.length) this.refresh();
       }),
       sessions.onDidUpdate(() => {
         if (current === sessions.current) return;
@@ -80,6 +82,16 @@ export class Margin implements vscode.Disposable {
         .flatMap(({ annotationId }) => drawing.session.note(annotationId) ?? []);
     const under = touching(selection);
     return under.length ? under : touching(document.lineAt(selection.active).range);
+  }
+
+  /** Badges are inlay hints, since a decoration's text would push a wrapped line off the screen. */
+  provideInlayHints(document: vscode.TextDocument, visible: vscode.Range): vscode.InlayHint[] {
+    const drawing = this.drawings.get(document);
+    return (drawing?.annotations ?? []).flatMap(({ annotationId, range }) => {
+      const note = drawing?.session.note(annotationId);
+      const end = range && fromWire(range).end;
+      return note && end && visible.contains(end) ? new vscode.InlayHint(end, badge(note)) : [];
+    });
   }
 
   dispose(): void {
@@ -120,13 +132,16 @@ export class Margin implements vscode.Disposable {
     if (document.isClosed) return;
     const before = this.drawings.get(document)?.threads ?? new Map<string, NoteThread>();
     const threads = new Map<string, NoteThread>();
-    const marks = new Map(TONES.map((tone) => [tone, [] as vscode.DecorationOptions[]]));
+    const marks = new Map(TONES.map((tone) => [tone, [] as vscode.Range[]]));
     for (const highlight of found.annotations) {
       const note = session.note(highlight.annotationId);
       if (!note || highlight.match === "orphaned") continue;
-      const range = rangeOf(highlight);
-      if (!range.isEmpty) marks.get(noteLook(note).tone)?.push(mark(note, range));
+      const passage = highlight.range && fromWire(highlight.range);
+      if (passage) marks.get(noteLook(note).tone)?.push(passage);
       if (this.box.edits(note)) continue;
+      // At the end of the line, or the thread would cut a wrapped paragraph in two.
+      const { end } = document.lineAt(Math.min(lastLine(passage), document.lineCount - 1)).range;
+      const range = new vscode.Range(end, end);
       const thread =
         before.get(note.annotationId) ?? new NoteThread(this.controller, document.uri, range, note);
       thread.update(session, note, range);
@@ -146,37 +161,39 @@ export class Margin implements vscode.Disposable {
     this.decorate(document, new Map());
   }
 
-  private decorate(document: vscode.TextDocument, marks: Map<string, vscode.DecorationOptions[]>) {
+  private decorate(document: vscode.TextDocument, marks: Map<string, vscode.Range[]>) {
     for (const editor of vscode.window.visibleTextEditors) {
       if (editor.document !== document) continue;
       for (const [tone, style] of this.highlights) {
         editor.setDecorations(style, marks.get(tone) ?? []);
       }
     }
+    this.drawn.fire();
   }
 }
 
 /** A note on a whole file has no range, and hangs from the first line. */
-function rangeOf({ range }: Highlight): vscode.Range {
-  return range ? fromWire(range) : new vscode.Range(0, 0, 0, 0);
+function lastLine(passage: vscode.Range | undefined): number {
+  if (!passage) return 0;
+  return passage.end.line - (passage.end.character === 0 && !passage.isSingleLine ? 1 : 0);
 }
 
 function highlightStyle(tone: string): vscode.TextEditorDecorationType {
   const color = new vscode.ThemeColor(`postil.${tone}`);
   return vscode.window.createTextEditorDecorationType({
     backgroundColor: new vscode.ThemeColor(`postil.${tone}Background`),
-    borderRadius: "2px",
+    borderColor: color,
+    borderStyle: "solid",
+    borderWidth: "0 0 1px 0",
     rangeBehavior: vscode.DecorationRangeBehavior.ClosedClosed,
     overviewRulerColor: color,
     overviewRulerLane: vscode.OverviewRulerLane.Right,
-    after: { color, fontWeight: "bold", margin: "0 0.1em" },
   });
 }
 
 /** The status is spelt out, so that it does not rest on colour alone. */
-function mark(note: Annotation, range: vscode.Range): vscode.DecorationOptions {
-  const status =
-    note.phase === "draft" ? "" : note.phase === "processed" ? "✓" : noteLook(note).label;
-  const badge = [note.ordinal, status].filter(Boolean).join(" ") || "detached";
-  return { range, renderOptions: { after: { contentText: `[${badge}]` } } };
+function badge(note: Annotation): string {
+  const spelt = note.phase === "processed" ? "✓" : noteLook(note).label;
+  const status = note.phase !== "draft" ? spelt : note.selected ? "" : "detached";
+  return `[${[note.ordinal, status].filter(Boolean).join(" ")}]`;
 }

@@ -32,8 +32,13 @@ export class NoteTree implements vscode.TreeDataProvider<Row>, vscode.Disposable
   private readonly view = vscode.window.createTreeView("postil.notes", { treeDataProvider: this });
 
   constructor(private readonly sessions: Sessions) {
+    let drawn = "";
     sessions.onDidUpdate(() => {
       const session = sessions.current;
+      // Every keystroke in a note is an update, and most change no row.
+      const rows = JSON.stringify(session ? [session.name, roots(session)] : []);
+      if (rows === drawn) return;
+      drawn = rows;
       const value = session?.notes.filter((note) => note.selected).length ?? 0;
       this.view.description = session?.name;
       this.view.badge = { value, tooltip: `${looks.count(value, "note")} to send` };
@@ -59,8 +64,8 @@ export class NoteTree implements vscode.TreeDataProvider<Row>, vscode.Disposable
   }
 
   getTreeItem(row: Row): vscode.TreeItem {
-    const { command } = row.item;
-    return { ...row.item, command: command && { ...command, arguments: [row] } };
+    if (row.item.command) row.item.command.arguments = [row];
+    return row.item;
   }
 
   dispose(): void {

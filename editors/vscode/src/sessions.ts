@@ -9,6 +9,7 @@ import type {
   StatusChanged,
   Submission,
 } from "./generated/protocol";
+import { oneLine } from "./looks";
 import { Problem, warn } from "./messages";
 import type { Arguments, Method, Params, Result } from "./protocol";
 
@@ -27,7 +28,7 @@ export class Session {
   }
 
   get name(): string {
-    return `${this.state.agent} · ${this.state.title || "Untitled"}`;
+    return `${this.state.agent} · ${oneLine(this.state.title, 60) || "Untitled"}`;
   }
 
   get notes(): Annotation[] {
@@ -82,8 +83,8 @@ export class Session {
 function merge<K extends string, T extends Record<K, string>>(
   id: K,
   items: T[],
-  changed: T[] = [],
-  removed: string[] = [],
+  changed: T[],
+  removed: string[],
 ): T[] {
   const merged = new Map<string, T>([...items, ...changed].map((item) => [item[id], item]));
   for (const gone of removed) merged.delete(gone);

@@ -27,7 +27,7 @@ export class NoteThread {
   /** Changes only what differs, so that a thread which the user folded or unfolded stays so. */
   update(session: Session, note: Annotation, range: vscode.Range): void {
     const { thread } = this;
-    if (!thread.range?.isEqual(range)) thread.range = range;
+    if (!thread.range.isEqual(range)) thread.range = range;
     if (note.collapsed !== this.note.collapsed) {
       thread.collapsibleState = note.collapsed ? Collapsed : Expanded;
     }

@@ -99,9 +99,7 @@ export const noting: Commands = {
     const { thread, text } = from as vscode.CommentReply;
     const document = await vscode.workspace.openTextDocument(thread.uri);
     const session = sessionFor(context, document);
-    const target = thread.range
-      ? targetAt(context, document, thread.range)
-      : { uri: addresses.toDaemon(document.uri) };
+    const target = targetAt(context, document, thread.range);
     thread.dispose();
     // VS Code has emptied its field by now, so a refusal must put the text somewhere.
     const { buffer } = await session
