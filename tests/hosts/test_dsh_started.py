@@ -104,7 +104,7 @@ async def main():
         await anyio.sleep_forever()
 anyio.run(main)
 """
-    daemon = subprocess.Popen([sys.executable, "-c", script], env=sandbox.env, cwd=ROOT)  # noqa: ASYNC220
+    daemon = subprocess.Popen([sys.executable, "-c", script], env=sandbox.env, cwd=ROOT)
     await until(lambda: hold.held)
     assert len(running_dsh(sandbox)) == 1
     daemon.kill()

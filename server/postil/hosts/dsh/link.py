@@ -106,8 +106,10 @@ class Link:
             raise
 
     async def call_for_status(self, method: str, timeout: float = CALL_TIMEOUT) -> Status:
-        self.status = msgspec.convert(await self.call(method, timeout=timeout), Status)
-        return self.status
+        status = msgspec.convert(await self.call(method, timeout=timeout), Status)
+        if not self.ended:
+            self.status = status
+        return status
 
     def sweep(self) -> None:
         """Remove what a bridge left behind when its DSH was killed."""
@@ -126,7 +128,8 @@ class Link:
             return await anyio.connect_tcp("127.0.0.1", address.port)
         except OSError as error:
             # anyio reports a failure over TCP as the cause of a plain OSError.
-            self._abandoned = isinstance(error.__cause__ or error, ConnectionRefusedError)
+            cause = error.__cause__ or error
+            self._abandoned = isinstance(cause, ConnectionRefusedError | FileNotFoundError)
             raise
 
     async def _greet(self, address: Address) -> None:

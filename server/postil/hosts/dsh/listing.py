@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,13 +29,18 @@ _TELLING = (b'{"type":"session/title"', b'{"type":"turn/', b'{"type":"approval/'
 
 @define
 class _Entry:
+    folder: str
     log: str
+    # The log's time in nanoseconds and its size: as last seen, and as when it was last skimmed.
+    stamp: tuple[int, int] = (0, 0)
+    skimmed: tuple[int, int] | None = None
     # From the header, which never changes.
     info: SessionInfo | None = None
-    # The log's time and size when `title` and `activity` were read.
-    stamp: tuple[int, int] | None = None
     title: str = ""
     activity: Activity = "idle"
+
+
+_BY_TIME = attrgetter("stamp")
 
 
 class Listing:
@@ -43,81 +50,73 @@ class Listing:
     def newest(
         self, home: DshHome, wanted: Callable[[SessionInfo], bool], limit: int
     ) -> list[SessionInfo]:
-        found = [dated for folder in session_folders(home) if (dated := self._date(folder))]
-        found.sort(reverse=True)
-        chosen: list[tuple[int, int, str]] = []
-        for dated in found:
-            if len(chosen) >= limit:
-                break
-            info = self._header(dated[2])
-            if info and wanted(info):
-                chosen.append(dated)
-        return self._describe(home, chosen)
+        found = sorted(filter(None, map(self._entry, session_folders(home))), key=_BY_TIME)
+        fitting = (entry for entry in reversed(found) if (info := _header(entry)) and wanted(info))
+        return _describe(home, list(islice(fitting, limit)))
 
     def find(self, home: DshHome, session_id: str) -> SessionInfo | None:
         name = folder_name(session_id)
-        folders = (os.path.join(project, name) for project in _subfolders(home.sessions))
-        dated = max(filter(None, map(self._date, folders)), default=None) if name else None
-        if dated is None:
+        folders = [os.path.join(project, name) for project in _subfolders(home.sessions) if name]
+        entry = max(filter(None, map(self._entry, folders)), key=_BY_TIME, default=None)
+        if entry is None:
             return None
-        modified, _, folder = dated
-        if self._header(folder):
-            return self._describe(home, [dated])[0]
+        if _header(entry):
+            return _describe(home, [entry])[0]
         # Opening it will say what is wrong with it.
-        return SessionInfo(session_id, "", "", modified // 1_000_000, folder)
+        return SessionInfo(session_id, "", "", entry.stamp[0] // 1_000_000, entry.folder)
 
     def retitle(self, folder: str, title: str) -> None:
         """An open session has read its whole log, so it knows better."""
         if entry := self._entries.get(folder):
             entry.title = title
 
-    def _date(self, folder: str) -> tuple[int, int, str] | None:
+    def _entry(self, folder: str) -> _Entry | None:
         entry = self._entries.get(folder)
         # DSH converts an old log into a new file beside it.
         if entry is None or not entry.log.endswith(_CURRENT):
             name = log_in(folder)
             if name is None:
                 return None
-            entry = self._entries[folder] = _Entry(os.path.join(folder, name))
+            entry = self._entries[folder] = _Entry(folder, os.path.join(folder, name))
         try:
             status = os.stat(entry.log)
         except OSError:
             self._entries.pop(folder, None)
             return None
-        return status.st_mtime_ns, status.st_size, folder
+        entry.stamp = status.st_mtime_ns, status.st_size
+        return entry
 
-    def _header(self, folder: str) -> SessionInfo | None:
-        entry = self._entries[folder]
-        if entry.info is None:
-            with suppress(OSError, Refusal), open(entry.log, "rb") as file:
-                header = read_header(next(_lines(file, 0, budget=1), None), entry.log)
-                if folder_name(header.id) == os.path.basename(folder):
-                    subagent = header.origin == "subagent"
-                    entry.info = SessionInfo(
-                        header.id, "", header.cwd, 0, folder, subagent=subagent
-                    )
-        return entry.info
 
-    def _describe(self, home: DshHome, chosen: list[tuple[int, int, str]]) -> list[SessionInfo]:
-        held = locks.holders(folder for _, _, folder in chosen)
-        archived = home.archived()
-        described = []
-        for modified, size, folder in chosen:
-            entry = self._entries[folder]
-            assert entry.info
-            if entry.stamp != (modified, size):
-                with suppress(OSError):
-                    _skim(entry, size)
-                    entry.stamp = modified, size
-            info = evolve(
-                entry.info,
-                title=entry.title,
-                updated_at=modified // 1_000_000,
-                activity=entry.activity if folder in held else "closed",
-                archived=entry.info.id in archived,
-            )
-            described.append(info)
-        return described
+def _header(entry: _Entry) -> SessionInfo | None:
+    if entry.info is None:
+        with suppress(OSError, Refusal), open(entry.log, "rb") as file:
+            header = read_header(next(_lines(file, 0, budget=1), None), entry.log)
+            if folder_name(header.id) == os.path.basename(entry.folder):
+                child = header.origin == "subagent"
+                entry.info = SessionInfo(header.id, "", header.cwd, 0, entry.folder, subagent=child)
+    return entry.info
+
+
+def _describe(home: DshHome, entries: list[_Entry]) -> list[SessionInfo]:
+    held = locks.holders(entry.folder for entry in entries)
+    archived = home.archived()
+    described = []
+    for entry in entries:
+        assert entry.info
+        modified, size = stamp = entry.stamp
+        if entry.skimmed != stamp:
+            with suppress(OSError):
+                _skim(entry, size)
+                entry.skimmed = stamp
+        info = evolve(
+            entry.info,
+            title=entry.title,
+            updated_at=modified // 1_000_000,
+            activity=entry.activity if entry.folder in held else "closed",
+            archived=entry.info.id in archived,
+        )
+        described.append(info)
+    return described
 
 
 def session_folders(home: DshHome) -> list[str]:

@@ -187,9 +187,11 @@ class DshSession(HostSession):
             return
         if rewrite.delivery:
             self._check_wanted(rewrite.delivery)
+        # Planned once so that DSH is not started in vain, and again because opening a session that
+        # crashed adds to its surface.
+        await self._plan(rewrite)
         try:
             async with self._bridge(requester) as link:
-                # Opening a session can add to its log, so the plan is made only now.
                 await link.call("rewrite", await self._plan(rewrite), REWRITE_TIME)
         except Refusal as refusal:
             # Whatever became of the answer, the log says what happened.

@@ -10,6 +10,7 @@ const MAX_ID = 256
 const MAX_PATH = 4096
 const MAX_CONTEXT = 32
 const MAX_DIFF_CONTEXT = 64
+const FILE_ADDRESS = /^dsh-resource:\/\/file\/session\/([^/]+)\/(.+)$/s
 const REPLY_KEYS = ['messageId', 'messageSeq', 'responseVersion']
 const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/webp', 'image/gif']
 
@@ -189,7 +190,7 @@ function checkFile(source, snapshot) {
   const segments = path.replace(/^\//, '').split('/')
   const normal = !/[\\\0]/.test(path) && !segments.some((part) => ['', '.', '..'].includes(part))
   source.check('path', normal, 'must be a normalized path with forward slashes')
-  const address = /^dsh-resource:\/\/file\/session\/([^/]+)\/(.+)$/s.exec(source.text('resourceAddress'))
+  const address = FILE_ADDRESS.exec(source.text('resourceAddress'))
   const agrees = decoded(address?.[1]) === source.id('sessionId') && decoded(address?.[2]) === path
   source.check('resourceAddress', agrees, "must name the source's session and path")
   source.filled('resourceVersion')

@@ -68,7 +68,8 @@ export class Queue {
 
 export function prompt(id, text, source) {
   if (typeof text !== 'string' || !text.trim()) throw new Refusal('EMPTY', 'The prompt is empty.')
-  return { id, role: 'user', content: [{ type: 'text', text }], source: { kind: 'user', ...source } }
+  const content = [{ type: 'text', text }]
+  return { id, role: 'user', content, source: { kind: 'user', ...source } }
 }
 
 // After a stop, a failed turn or a crash, DSH leaves its queue alone until something is added.

@@ -35,7 +35,9 @@ export class Rewrites {
 
   async rewrite(agent, { operationId, messageId, text, delivery, repeats, shadow }) {
     await this.#format(agent)
-    const message = delivery ? await this.queue.messageFor(agent, delivery) : prompt(messageId, text)
+    const message = delivery
+      ? await this.queue.messageFor(agent, delivery)
+      : prompt(messageId, text)
     message.source.postil = { operationId, shadow, ...(repeats ? { repeats } : {}) }
     let awaited = this.#awaited.get(agent)
     if (awaited?.operationId !== operationId && !isDone(agent.session, operationId)) {
@@ -75,13 +77,14 @@ export class Rewrites {
       const format = await this.#format(agent)
       signal.throwIfAborted()
       checkPlan(agent.session, plan.shadow)
+      checkPairs(agent.session, plan.shadow.runs.flat())
       const source = { kind: 'system-prompt', postil: { operationId: plan.operationId } }
       const carriers = plan.shadow.runs.map((seqs) => {
         const id = `postil-shadow:${plan.operationId}:${seqs[0]}`
         const message = { id, role: 'system', content: [], source }
-        return { seqs, type: 'system/message', data: { turn, step, message } }
+        return { type: 'system/message', data: { turn, step, message }, ...replacing(seqs) }
       })
-      this.#replace(format, agent.session, carriers)
+      this.#append(format, agent.session, carriers)
       this.#claimed.delete(agent)
     } catch (error) {
       if (error instanceof Refusal) this.#awaited.get(agent)?.resolve(error)
@@ -112,7 +115,7 @@ export class Rewrites {
       checkExpiry(expiresAt)
       const { nodes } = session.surface
       if (nodes.at(-1) !== lastSeq || !nodes.includes(seq)) throw stale()
-      if (typeof text !== 'string' || !text.trim()) throw new Refusal('EMPTY', 'The reply is empty.')
+      if (!text.trim()) throw new Refusal('EMPTY', 'The reply is empty.')
       const { kind, provider, model } = messageOf(session.eventAt(seq)).source
       if (kind !== 'model') throw new Refusal('INVALID', 'Only a reply can be edited.')
       // No assistant message may replace anything, and a user message is merged with its
@@ -123,7 +126,19 @@ export class Rewrites {
         content: [EDIT_LABEL, text, EDIT_END].map((part) => ({ type: 'text', text: part })),
         source: { kind, provider, model, postil: { operationId } },
       }
-      this.#replace(format, session, [{ seqs: [seq], type: 'user/message', data }])
+      checkPairs(session, [seq])
+      // DSH takes the old reply off its count of the context by this record. It allows none before
+      // a system node, which is why answering again writes none.
+      const priced = this.ctx.get('tokenMeter')?.measure(session).nodes.find((it) => it.seq === seq)
+      const audit = {
+        shadowedRange: { start: seq, end: seq },
+        shadowedSeqs: [seq],
+        shadowedTokenCount: priced?.heuristicTokens ?? priced?.tokens ?? 0,
+      }
+      this.#append(format, session, [
+        { type: 'compaction/prune', data: audit },
+        { type: 'user/message', data, ...replacing([seq]), sourceEventSeqs: [session.seq, seq] },
+      ])
     }
     await this.ctx.sessions.flush(session)
   }
@@ -138,25 +153,10 @@ export class Rewrites {
 
   // `append` accepts events that make a log unreadable. These go through the checks that a resume
   // would make, and only then are all appended, with nothing awaited in between.
-  #replace(format, session, carriers) {
-    const prices = this.ctx.get('tokenMeter')?.measure(session).nodes ?? []
-    const events = []
-    const add = (event) => {
-      events.push({ ...event, seq: session.seq + events.length, time: Date.now() })
-      return events.at(-1).seq
-    }
-    for (const { seqs, type, data } of carriers) {
-      const [start, end, shadowed] = [seqs[0], seqs.at(-1), new Set(seqs)]
-      const tokens = prices.reduce((sum, node) => sum + (shadowed.has(node.seq) ? node.tokens : 0), 0)
-      // DSH's count of the context goes down only by what such a record names.
-      const audit = add({
-        type: 'compaction/prune',
-        data: { shadowedRange: { start, end }, shadowedSeqs: seqs, shadowedTokenCount: tokens },
-      })
-      const surfaceOp = { op: 'replace', startSeq: start, endSeq: end }
-      add({ type, data, surfaceOp, sourceEventSeqs: [audit, ...seqs] })
-    }
-    checkPairs(session, carriers.flatMap(({ seqs }) => seqs))
+  #append(format, session, unnumbered) {
+    const events = unnumbered.map((event, index) => {
+      return { ...event, seq: session.seq + index, time: Date.now() }
+    })
     try {
       format.validate(session, events)
     } catch (error) {
@@ -183,24 +183,35 @@ export class Rewrites {
     return {
       validate: (session, added) => {
         for (const event of added) {
-          disk.releasedV4SessionFormatCodec.encodeEvent(core.adoptSessionEvent(structuredClone(event)))
+          const adopted = core.adoptSessionEvent(structuredClone(event))
+          disk.releasedV4SessionFormatCodec.encodeEvent(adopted)
         }
         const events = [...session.snapshotEvents(), ...added]
         const header = { delegationDepth: 0, ...session.header }
         const artifact = { header, inheritedEventCount: session.inheritedEventCount, events }
         disk.restoreReleasedV4Artifact(artifact, core.KNOWN_SESSION_EVENT_TYPES)
         core.foldSurface(events, this.ctx.sessions.messageProjections)
+        // A projection that throws on an event, such as the token meter's, fails every later turn.
+        const projections = this.ctx.get('sessionProjections')
+        const now = projections.checkpoint(session)
+        projections.restore(now, added, session.seq, session.header, session.inheritedEventCount)
       },
     }
   }
 }
+
+const replacing = (seqs) => ({
+  surfaceOp: { op: 'replace', startSeq: seqs[0], endSeq: seqs.at(-1) },
+  sourceEventSeqs: seqs,
+})
 
 const messageOf = (event) => (event.type === 'user/message' ? event.data : event.data.message)
 
 const isDone = (session, operationId) =>
   session
     .snapshotEvents()
-    .some(({ type, data }) => type === 'user/message' && data.source.postil?.operationId === operationId)
+    .filter(({ type }) => type === 'user/message')
+    .some(({ data }) => data.source.postil?.operationId === operationId)
 
 // By then Postil has stopped waiting, and has told the user that nothing was changed.
 function checkExpiry(expiresAt) {

@@ -88,7 +88,8 @@ class Peer {
   }
 
   send(message) {
-    if (this.socket.writable) this.socket.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`)
+    const line = JSON.stringify({ jsonrpc: '2.0', ...message })
+    if (this.socket.writable) this.socket.write(`${line}\n`)
   }
 
   ask(method, params) {

@@ -21,7 +21,8 @@ export async function attach(ctx, agent, uploads) {
     else parts.push({ type: 'file', attachment: await store.admitEncodedFile({ name, data }) })
   }
   const blocks = await store.admitPromptContent(parts)
-  const identities = blocks.map(({ type, attachment: { attachmentId, bytes, name, mediaType } }) => {
+  const identities = blocks.map(({ type, attachment }) => {
+    const { attachmentId, bytes, name, mediaType } = attachment
     return { type, attachmentId, bytes, name, mediaType }
   })
   return { blocks, identities }

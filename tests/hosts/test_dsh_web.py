@@ -1,0 +1,94 @@
+"""What only DSH's web profile does: hot loading, opening sessions, turn diffs and archiving."""
+
+import anyio
+import pytest
+
+from postil.core.refusal import Reason, Refusal
+from postil.demo.model import ScriptedModel
+from postil.hosts.dsh.home import DshHome
+from postil.hosts.dsh.host import DshHost
+from tests.harness.dsh import Gate, WebDsh, install_bridge, opened, patch, running_dsh
+from tests.harness.dsh_logs import SyntheticLog
+from tests.harness.waiting import until
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+async def test_the_bridge_comes_and_goes_in_a_running_dsh(sandbox, model):
+    host, home, gate = DshHost(sandbox.postil_home), DshHome.of(sandbox.env), Gate(sandbox)
+    log = SyntheticLog(sandbox)
+    log.turn("Q1", "A1")
+    async with WebDsh(sandbox, model, [gate.patch]) as web, opened(sandbox, log.id) as port:
+        assert port.presence.obstacles["send"].reason == Reason.NOT_LIVE
+        for turn, name in enumerate(("one", "two"), 2):
+            await install_bridge(sandbox)
+            await port.until(lambda it: "send" not in it.obstacles, "the bridge to load")
+            await port.session.deliver(port.delivery("one"), port.user)
+            await port.session.deliver(port.delivery(name), port.user)
+            assert await port.answered(turn) == "completed"
+            await host.setup(sandbox.env, undo=True)
+            await port.until(lambda it: "send" in it.obstacles, "the bridge to unload")
+            await until(lambda: not (home.root / "postil").exists(), "nothing to be left")
+        assert model.requests[-1].batches == ["one", "two"]
+        assert [it.pid for it in running_dsh(sandbox)] == [web.process.pid]
+        assert not home.patch_file.exists()
+
+        async def unload_at_the_gate():
+            await gate.reached()
+            await host.setup(sandbox.env, undo=True)
+
+        await install_bridge(sandbox)
+        await port.until(lambda it: "send" not in it.obstacles, "the bridge to load")
+        gate.close()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(unload_at_the_gate)
+            with pytest.raises(Refusal):
+                await port.session.rewrite(port.rewrite("cut", "Q1", "Q lost"), port.user)
+        gate.open()
+        assert await port.answered(4) == "aborted"
+        await web.ask(log.id, "Q2")
+        assert "Q lost" not in model.requests[-1]
+        assert "A1" in model.requests[-1]
+
+
+async def test_turn_diffs_rewrites_and_archiving(sandbox, model):
+    await install_bridge(sandbox)
+    model.call("write", {"file_path": "new.txt", "content": "one\ntwo\n"})
+    archiver = sandbox.root / "archiver.mjs"
+    archiver.write_text(ARCHIVER)
+    plugin = patch(sandbox, {"insert": [{"id": "archiver", "name": str(archiver)}]})
+    async with WebDsh(sandbox, model, [plugin]) as web:
+        async with opened(sandbox, await web.create("Q1")) as port:
+            await until(lambda: port.transcript.turns[1].diff_seq, "the turn's diff")
+            (file,) = (await port.session.turn_diff(1)).files
+            assert (file.path, file.hunks) == ("new.txt", "@@ -1,0 +1,2 @@\n+one\n+two\n")
+
+            await port.session.rewrite(port.rewrite("again", "Q1", "Q1 edited"), port.user)
+            assert await port.answered(2) == "completed"
+            assert "new.txt" not in model.requests[-1]
+            with pytest.raises(Refusal, match="no changed files"):
+                await port.session.turn_diff(2)
+
+            await port.session.run_command("/archive", port.user)
+            await port.until(lambda it: it.archived)
+            assert DshHost(sandbox.postil_home).find(sandbox.env, port.id).archived
+            with pytest.raises(Refusal) as refused:
+                await port.session.deliver(port.delivery("one"), port.user)
+            assert refused.value.reason == Reason.READ_ONLY
+
+
+# The page archives through a controller that the packaged runtime lacks, so a command does it.
+ARCHIVER = """
+export const inject = ['commands', 'workspaceRegistry']
+export function apply(ctx) {
+  const handler = async ({ agent }) => {
+    await ctx.workspaceRegistry.archiveSession(agent.id)
+    return { kind: 'success' }
+  }
+  ctx.commands.register({ name: 'archive', description: 'Archive this session', handler })
+}
+"""
