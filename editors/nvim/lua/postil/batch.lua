@@ -149,7 +149,14 @@ end
 function M.copy(context)
   local session, params = sessions.here(), submit_params(context)
   params.handOff = true
-  submit(session, params)
+  local result, failure = refusals.request(session, "submit", params)
+  -- With nothing new to copy, the user wants the prompt that is still waiting to be pasted.
+  local waiting = not result
+    and failure.reason == "EMPTY"
+    and vim.iter(session:outbox()):rfind(function(submission)
+      return submission.prompt
+    end)
+  hand_over((result or waiting or error(failure)).prompt)
 end
 
 ---@async

@@ -9,7 +9,7 @@ local text = require("postil.text")
 local M = {}
 
 M.PROTOCOL = 1
-M.INSTALL = "In your clone of Postil, run `uv tool install .` or `pipx install .`"
+M.INSTALL = "In a clone of Postil, run `uv tool install .` or `pipx install .`"
 
 local MAX_FRAME_BYTES = 16 * 1024 * 1024 - 1024
 local RETRY_MS = { 50, 250, 1000, 2000, 5000 }
@@ -78,7 +78,7 @@ local function initialize(new)
     rootUri = vim.NIL,
     clientInfo = { name = "Neovim", version = tostring(vim.version()) },
     capabilities = { general = { positionEncodings = { "utf-8" } } },
-    initializationOptions = { diagnostics = false },
+    initializationOptions = { diagnostics = false, commands = false },
   }, function(problem, result)
     local version = vim.tbl_get(result or {}, "capabilities", "experimental", "postil", "version")
     if version ~= M.PROTOCOL then

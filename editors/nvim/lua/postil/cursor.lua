@@ -33,7 +33,7 @@ local function view_places(view)
   for _, place in ipairs(marks.places(view)) do
     if place.from[1] <= here[1] and here[1] <= marks.last_row(place) then
       local inside = M.compare(place.from, here) <= 0 and M.compare(here, place.to) < 0
-      place.session = view.session
+      place.session, place.range = view.session, marks.range_of(place)
       table.insert(inside and under or beside, place)
     end
   end
@@ -52,12 +52,12 @@ end
 
 ---The one note that a command is for.
 ---@async
----@return postil.Session session, table note, boolean? on_answer
+---@return postil.Session session, table note, { answer?: boolean, range?: lsp.Range } place
 function M.note()
   local chosen = ui.one_of(M.places(), "Which note?", function(place)
     return (place.answer and "Answer to " or "") .. looks.summary(place.note)
   end, "there is no note here.")
-  return chosen.session, chosen.note, chosen.answer
+  return chosen.session, chosen.note, chosen
 end
 
 ---The index of the message that the cursor is in, or in the heading of.

@@ -85,6 +85,15 @@ function M.places(view)
   return places
 end
 
+---@param place postil.Place
+---@return lsp.Range
+function M.range_of(place)
+  return {
+    start = { line = place.from[1], character = place.from[2] },
+    ["end"] = { line = place.to[1], character = place.to[2] },
+  }
+end
+
 ---A passage that ends with its line break ends on that line, not on the next.
 ---@param place postil.Place
 function M.last_row(place)

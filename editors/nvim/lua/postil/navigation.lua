@@ -66,7 +66,8 @@ function M.sessions(context)
   end
   local prompt = everywhere and "Sessions of all projects" or "Sessions of this project"
   local chosen = ui.pick(found, prompt, function(session)
-    local parts = { session.agent, text.clip(session.title, 50), age(session.updatedAt) }
+    local title = session.title ~= "" and session.title or session.session
+    local parts = { session.agent, text.clip(title, 50), age(session.updatedAt) }
     if session.activity ~= "idle" then
       table.insert(
         parts,
@@ -141,9 +142,9 @@ end
 ---Where a note's passage or answer is. The buffer is loaded unless it is a file.
 ---@async
 ---@param session postil.Session
----@param note table
+---@param note table A note, or the daemon's buffer for one.
 ---@param answer? boolean
----@return { buf?: integer, row: integer, column: integer, found: boolean }
+---@return { buf?: integer, range: lsp.Range, found: boolean }
 function M.locate(session, note, answer)
   local source, buf, content = note.source, nil, nil
   if source.kind == "file" and source.uri and not answer then
@@ -151,21 +152,26 @@ function M.locate(session, note, answer)
     local view = vim.api.nvim_buf_is_loaded(buf) and views.of_file(buf, session)
     content = view and view:content() or nil
   end
-  local params = { annotationId = note.annotationId, answer = answer, content = content }
+  local params = { answer = answer, content = content, bufferId = note.bufferId }
+  params.annotationId = not note.bufferId and note.annotationId or nil
   local located = session:call("locate", params)
   local found = located.match ~= "orphaned"
-  local start = located.range and located.range.start or { line = 0, character = 0 }
   if found and not buf then
     local view = documents.load(session, not answer and source.turn or nil)
     buf = view.buf
-    -- The document may have grown since the daemon answered; its marks are current.
-    for _, place in ipairs(marks.places(view)) do
-      if place.note.annotationId == note.annotationId and place.answer == (answer or false) then
-        start = { line = place.from[1], character = place.from[2] }
-      end
+    if located.version ~= view.version then
+      located = session:call("locate", params)
     end
   end
-  return { buf = buf, row = start.line, column = start.character, found = found }
+  local top = { line = 0, character = 0 }
+  return { buf = buf, range = located.range or { start = top, ["end"] = top }, found = found }
+end
+
+---Goes to what `locate` found.
+function M.reveal(place)
+  vim.bo[place.buf].buflisted = true
+  documents.show(place.buf)
+  go(place.range.start.line, place.range.start.character)
 end
 
 ---@async
@@ -174,9 +180,7 @@ local function jump(session, note, answer)
   if not place.found then
     task.fail(answer and "this note has no answer." or "this note's passage is no longer there.")
   end
-  vim.bo[place.buf].buflisted = true
-  documents.show(place.buf)
-  go(place.row, place.column)
+  M.reveal(place)
 end
 
 ---@async
@@ -194,8 +198,8 @@ end
 ---From a note to its answer, and from an answer to its note.
 ---@async
 function M.follow()
-  local session, note, on_answer = cursor.note()
-  jump(session, note, not on_answer)
+  local session, note, place = cursor.note()
+  jump(session, note, not place.answer)
 end
 
 ---@param positions [integer, integer][] From the top.

@@ -3,6 +3,7 @@
 local cursor = require("postil.cursor")
 local editor = require("postil.editor")
 local looks = require("postil.looks")
+local navigation = require("postil.navigation")
 local refusals = require("postil.refusals")
 local sessions = require("postil.sessions")
 local task = require("postil.task")
@@ -129,13 +130,8 @@ end
 ---Edits a draft, or adds a supplement to a sent note.
 ---@async
 function M.edit()
-  local session, note = cursor.note()
-  local row, column = unpack(cursor.position())
-  local position = { line = row, character = column + 1 }
-  local passage = {
-    buf = vim.api.nvim_get_current_buf(),
-    range = { start = position, ["end"] = position },
-  }
+  local session, note, place = cursor.note()
+  local passage = place.range and { buf = vim.api.nvim_get_current_buf(), range = place.range }
   local function new_buffer()
     return session:call("edit", { annotationId = note.annotationId }).buffer
   end
@@ -152,7 +148,12 @@ function M.resume()
   local chosen = ui.one_of(session:unfinished(), "Unfinished notes", function(buffer)
     return ("%s  %s"):format(looks.subject(buffer, 32), buffer.text)
   end, "no note is unfinished.")
-  write(session, session:call("resume", { bufferId = chosen.bufferId }).buffer)
+  local place = navigation.locate(session, chosen)
+  if place.found then
+    navigation.reveal(place)
+  end
+  local buffer = session:call("resume", { bufferId = chosen.bufferId }).buffer
+  write(session, buffer, place.found and place or nil)
 end
 
 ---@async

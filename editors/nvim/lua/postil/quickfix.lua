@@ -26,8 +26,7 @@ local function items_of(session)
   local function take_document_places()
     for _, place in ipairs(marks.places(view)) do
       if not place.answer then
-        local row, column = unpack(place.from)
-        places[place.note.annotationId] = { buf = view.buf, row = row, column = column }
+        places[place.note.annotationId] = { buf = view.buf, range = marks.range_of(place) }
       end
     end
   end
@@ -41,8 +40,8 @@ local function items_of(session)
     local place = places[note.annotationId]
     return {
       bufnr = place.buf,
-      lnum = place.row + 1,
-      col = place.column + 1,
+      lnum = place.range.start.line + 1,
+      col = place.range.start.character + 1,
       module = origin(note.source),
       text = looks.summary(note) .. (place.found == false and "  (passage not found)" or ""),
       user_data = { session = session.key, note = note.annotationId },

@@ -120,7 +120,7 @@ local COLLECTIONS = {
   submissions = { id = "submissionId", removed = "removedSubmissions" },
   buffers = { id = "bufferId", removed = "removedBuffers" },
 }
-local FIELDS = { "revision", "agent", "title", "uri", "activity", "composer", "warnings" }
+local FIELDS = { "revision", "agent", "uri", "activity", "composer", "warnings" }
 
 local function merge(session, update)
   if update.revision <= session.revision then
@@ -162,7 +162,8 @@ function M.open(key)
     end
   end
   local was_online = session.online
-  session.title, session.online = opened.title, true
+  session.title = opened.title ~= "" and opened.title or key
+  session.online = true
   M.announce(session, { opened = not was_online, notes = true })
   return session
 end

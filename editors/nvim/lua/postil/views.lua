@@ -19,6 +19,7 @@ local SETTLE_MS = 300
 ---@field turn? integer
 ---@field text? string A document or diff as the daemon sent it, with its own line ends.
 ---@field version? integer
+---@field outdated? boolean
 ---@field messages? table[]
 ---@field last_reply? string
 ---@field has_older? boolean
@@ -126,7 +127,8 @@ end
 ---Asks where the notes are now.
 ---@async
 function View:sync()
-  if self.kind == "document" and not self.version then
+  if self.kind == "document" and (self.outdated or not self.version) then
+    self.outdated = false
     return self:fetch()
   end
   local tick = vim.b[self.buf].changedtick
@@ -214,6 +216,7 @@ sessions.listen(function(session, change)
   for _, view in pairs(M.all) do
     if view.session == session then
       view.version = session.online and view.version or nil
+      view.outdated = view.outdated or change.document
       view:redraw()
       if view.kind ~= "file" and (change.opened or change.document or change.notes) then
         view:refresh()
