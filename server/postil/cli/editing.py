@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from postil.cli import inputs, terminal
 from postil.cli.failures import Declined, Failure
@@ -41,7 +41,9 @@ class Scratch:
         editor = _start_editor(self.path)
         reported = self._initial
         # Ctrl-C is the editor's to interpret.
-        with handling({"SIGINT": signal.SIG_IGN}):
+        with handling({"SIGINT": signal.SIG_IGN}), ExitStack() as stack:
+            # If we are ended first, it must not go on writing to a file that nobody reads.
+            stack.callback(editor.terminate)
             while True:
                 with suppress(subprocess.TimeoutExpired):
                     editor.wait(_POLL_SECONDS)

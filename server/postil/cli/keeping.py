@@ -35,7 +35,7 @@ def open_text(run: Invocation, file: str, title: str | None, answer: bool) -> Ex
     title = title or (None if file == "-" else os.path.basename(file))
     opened = run.client.request("openText", text=text, title=title, cwd=os.getcwd())
     run.result(opened, opened["session"])
-    run.hint(f'Now write notes on it: postil note -s {opened["session"]} "some words" "your note"')
+    run.hint('Now write notes on it: postil note "some words" "your note"')
     return None
 
 
@@ -46,7 +46,7 @@ def _handed_off(session: Session) -> list[Json]:
 def _paste(run: Invocation, text: str) -> Exit:
     # An answer with markers names its batch, and with that its session.
     named = naming.holding(lambda at: any(batch_id in text for batch_id in at.batches))
-    session = naming.session(run, named, naming.holding(_handed_off))
+    session = naming.session(run, named, naming.holding(_handed_off, "outbox"))
     settled = session.request("paste", text=text)["annotations"]
     session.notes.update({each["annotationId"]: each for each in settled})
     numbered = session.numbered()
@@ -99,8 +99,7 @@ def export(run: Invocation, output: str | None) -> None:
 @flag("-y", "--yes", help="Do not ask for confirmation.")
 def forget(run: Invocation, yes: bool) -> None:
     """Erase a session's notes for good. Its transcript stays."""
-    # Having drafts is no reason to be the session that is erased.
-    session = naming.session(run, naming.holding(lambda at: at.numbered() or at.unfinished))
+    session = naming.session(run, naming.having("notes"))
     if not yes:
         notes = display.count(len(session.numbered()), "note")
         run.confirm(

@@ -52,11 +52,12 @@ def main() -> NoReturn:
         code = Exit.INTERRUPTED
     except PipeClosed:
         code = Exit.PIPE_CLOSED
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Python would try again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            # Python would try again as it exits, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(code)
 
 

@@ -28,12 +28,13 @@ def session(run: Invocation, *preferences: Preference) -> Session:
     return found
 
 
-def with_drafts(_: Invocation, sessions: list[Json]) -> list[Json]:
-    return [each for each in sessions if each["drafts"]]
+def having(count: str) -> Preference:
+    """The sessions that the list shows to have `drafts`, `notes` or an `outbox`."""
+    return lambda _, sessions: [each for each in sessions if each[count]]
 
 
-def holding(fits: Callable[[Session], object]) -> Preference:
-    """The sessions with notes for which `fits` is true."""
+def holding(fits: Callable[[Session], object], count: str = "notes") -> Preference:
+    """Those that `having` finds and for which, once they are opened, `fits` is true."""
 
     def preference(run: Invocation, sessions: list[Json]) -> list[Json]:
         def looks_right(entry: Json) -> bool:
@@ -46,7 +47,7 @@ def holding(fits: Callable[[Session], object]) -> Preference:
             candidate.close()
             return bool(fits(candidate))
 
-        return [each for each in sessions if each.get("notes", True) and looks_right(each)]
+        return [each for each in sessions if each[count] and looks_right(each)]
 
     return preference
 
@@ -55,8 +56,7 @@ def session_of_notes(run: Invocation, *names: str) -> Session:
     """Numbers mean the session that `postil notes` shows; an id means wherever that note is."""
     ids = [name for name in names if not _is_number(name)]
     has_them = holding(lambda at: all(matches(i, [*at.numbered(), *at.unfinished]) for i in ids))
-    has_any = holding(lambda at: at.notes or at.unfinished or at.numbered())
-    return session(run, *([has_them] if ids else []), with_drafts, has_any)
+    return session(run, *([has_them] if ids else []), having("drafts"), having("notes"))
 
 
 def note(name: str, notes: Mapping[str, Json]) -> Json:
@@ -152,10 +152,16 @@ def _unnamed(run: Invocation, preferences: tuple[Preference, ...]) -> Json:
             f"No agent has a session in {os.getcwd()}.",
             hint="See `postil sessions --all` and `postil doctor`, or try `postil open FILE`.",
         )
+    newest = sessions[0]
     if len(sessions) > 1:
         sessions = next(filter(None, (prefer(run, sessions) for prefer in preferences)), sessions)
     current = [each for each in sessions if not each["archived"]] or sessions
-    return _among(run, [each for each in current if each["activity"] != "closed"] or current)
+    return _among(run, [each for each in current if _is_open(each, newest)] or current)
+
+
+def _is_open(entry: Json, newest: Json) -> bool:
+    """A text never closes, so it counts as open only until something newer happens."""
+    return bool(entry is newest if entry["host"] == "text" else entry["activity"] != "closed")
 
 
 def _among(run: Invocation, sessions: list[Json]) -> Json:

@@ -1,6 +1,5 @@
 """`postil again`: answer again, edit and resend, edit a reply."""
 
-import time
 from contextlib import ExitStack
 
 import click
@@ -10,8 +9,6 @@ from postil.cli.failures import Declined, Exit, Failure, Json
 from postil.cli.invocation import Invocation, at_most_one, command, flag, start_agent_option
 from postil.cli.session import Session
 
-# An agent goes idle a moment before its transcript shows the end of the turn.
-_QUIET_SECONDS = 5
 _DONE = {
     "regenerate": "The agent is answering again.",
     "resend": "The agent is answering the edited prompt.",
@@ -58,7 +55,7 @@ def again(
     if action != "regenerate" and not preview:
         text = writing.given_text(run, text)
 
-    session = naming.session(run, *([naming.with_drafts] if with_notes else []))
+    session = naming.session(run, *([naming.having("drafts")] if with_notes else []))
     message_id = naming.message(session, message) if message else None
     plan = session.request("previewRewrite", action=action, messageId=message_id)
     if preview:
@@ -73,7 +70,7 @@ def again(
     }
     if not yes:
         run.confirm(plan["summary"], "Go on?")
-    earlier = session.request("messages", limit=1).get("lastReply")
+    earlier = {each["messageId"] for each in _recent(session)}
     with ExitStack() as stack:
         if action != "regenerate" and text is None:
             file = stack.enter_context(editing.scratch(plan["text"], plan["summary"]))
@@ -95,6 +92,10 @@ def again(
         return _await_reply(run, session, result, earlier, timeout)
     run.result(result, _DONE[action])
     return None
+
+
+def _recent(session: Session) -> list[Json]:
+    return list(session.request("messages", limit=200)["messages"])
 
 
 def _drafts_on(session: Session, plan: Json) -> list[str]:
@@ -119,26 +120,28 @@ def _failed(run: Invocation, result: Json, text: str | None) -> Exit:
 
 
 def _await_reply(
-    run: Invocation, session: Session, result: Json, earlier: str | None, timeout: float | None
+    run: Invocation, session: Session, result: Json, earlier: set[str], timeout: float | None
 ) -> Exit:
-    reply: Json | None = None
-    last_busy = time.monotonic()
+    """The turn to wait for is that of the first prompt which is not among the `earlier` ones."""
+    turn: list[Json] = []
 
-    def ended() -> bool:
-        nonlocal reply, last_busy
-        if session.state["activity"] not in ("idle", "closed"):
-            last_busy = time.monotonic()
-        page = session.request("messages", limit=1)
-        newest = page["messages"][-1]
-        if newest["messageId"] == page.get("lastReply") != earlier:
-            reply = newest
-        return reply is not None or time.monotonic() - last_busy > _QUIET_SECONDS
+    def ended() -> object:
+        messages = _recent(session)
+        asked = [at for at in messages if at["role"] == "user" and at["messageId"] not in earlier]
+        number = (turn or asked or [{}])[0].get("turn")
+        turn[:] = [each for each in messages if each["turn"] == number]
+        return turn and turn[-1].get("outcome")
 
-    in_time = session.until(ended, timeout)
+    outcome = turn[-1]["outcome"] if session.until(ended, timeout) else None
+    reply = turn[-1] if outcome and turn[-1]["role"] == "assistant" else None
+    answered = reply is not None and outcome == "completed"
     if run.json:
         terminal.as_json(result | ({"message": reply} if reply else {}))
     elif reply:
         terminal.say(reply["text"].rstrip("\r\n"))
-    else:
-        terminal.warn("The turn ended with no reply." if in_time else "Time ran out; it goes on.")
-    return Exit.OK if reply else Exit.FAILED if in_time else Exit.TIMED_OUT
+    if outcome is None:
+        run.hint("Time ran out, but the turn goes on. `postil show` will have its reply.")
+        return Exit.TIMED_OUT
+    if not answered:
+        waiting.warn_of(outcome)
+    return Exit.OK if answered else Exit.FAILED

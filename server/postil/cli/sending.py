@@ -60,7 +60,7 @@ def send(
     overall = inputs.argument(overall)
     if skipped and not names:
         has_skipped = naming.holding(lambda at: _in_phase(at.notes, "skipped"))
-        session = naming.session(run, has_skipped, naming.with_drafts)
+        session = naming.session(run, has_skipped, naming.having("drafts"))
     else:
         session = naming.session_of_notes(run, *names)
     numbered = session.numbered()
@@ -184,9 +184,15 @@ def retry(
     start_agent: bool,
     force: bool,
 ) -> Exit:
-    """Deliver a failed batch, unless it did arrive."""
+    """Deliver a failed batch, unless it did arrive.
+
+    For a batch that was handed off, print its prompt again.
+    """
+    wait = wait or timeout is not None
     session, batch_id = _batch(run, name, "retry")
-    if wait := wait or timeout is not None:
+    if prompt := (batch := session.batches[batch_id]).get("prompt"):
+        return _hand_off(run, session, {"submission": batch, "prompt": prompt}, wait=wait)
+    if wait:
         waiting.answer_approvals(run)
     result = run.insist(
         session, "retry", submissionId=batch_id, startAgent=start_agent, force=force
@@ -221,14 +227,11 @@ def _batch(run: Invocation, name: str | None, action: str) -> tuple[Session, str
     def allowing(at: Session) -> list[Json]:
         return [each for each in at.batches.values() if action in each["actions"]]
 
-    def under_way(at: Session) -> list[Json]:
-        return list(filter(waiting.is_under_way, at.batches.values()))
-
     if name:
         session = naming.session(run, naming.holding(lambda at: naming.matches(name, at.batches)))
         return session, naming.one("batch", name, session.batches, "postil notes")
-    session = naming.session(run, naming.holding(allowing), naming.holding(under_way))
-    batches = allowing(session) or under_way(session)[-1:]
+    session = naming.session(run, naming.holding(allowing, "outbox"), naming.having("outbox"))
+    batches = allowing(session) or list(filter(waiting.is_under_way, session.batches.values()))[-1:]
     if not batches:
         raise Failure("NOT_FOUND", f"There is no batch to {action}.")
     if len(batches) > 1:

@@ -48,16 +48,16 @@ def answer_approvals(run: Invocation) -> None:
     run.client.approver = approve
 
 
+def warn_of(outcome: str) -> None:
+    terminal.warn(_BAD_ENDS.get(outcome, "The turn ended with no reply."))
+
+
 def is_under_way(batch: Json) -> bool:
     return not batch.get("outcome") and batch["status"] not in ("withdrawn", "discarded")
 
 
 def for_last_batch(run: Invocation, timeout: float | None) -> Exit:
-    session = naming.session(
-        run,
-        naming.holding(lambda at: any(map(is_under_way, at.batches.values()))),
-        naming.holding(lambda at: at.batches),
-    )
+    session = naming.session(run, naming.having("outbox"), naming.holding(lambda at: at.batches))
     if not session.batches:
         raise Failure("NOT_FOUND", "No batch has been sent in this session.")
     answer_approvals(run)
@@ -129,7 +129,7 @@ def _show_answers(
     for note in notes:
         display.note(note, numbered)
     if batch["outcome"] != "completed":
-        terminal.warn(_BAD_ENDS.get(batch["outcome"], f"The turn ended: {batch['outcome']}."))
+        warn_of(batch["outcome"])
     elif not any(note.get("answer") for note in notes):
         # The model left out the markers, and what it did say is all the answer there is.
         messages = session.request("messages")["messages"]

@@ -48,7 +48,7 @@ def main(editor: str | None) -> None:
     _require_programs(editor)
     say(("Postil", "bold"), " is code review for what a coding agent says.")
     say(("The agent here is the real DeepSeek Harness (DSH), in a throwaway home.", "dim"))
-    say(("Its model is scripted, so there is no key and no network.", "dim"))
+    say(("Its model is scripted, so there is no key and no network. Starting DSH…", "dim"))
     try:
         with _stage() as tour:
             tour.begin()
@@ -59,7 +59,7 @@ def main(editor: str | None) -> None:
     except (dsh.DshFailed, TimeoutError) as error:
         raise Failure("DEMO", f"The demo failed. {str(error) or 'DSH did not answer.'}") from None
     say()
-    say("Now on your own sessions: ", ("postil doctor", "bold"), " says what it needs.")
+    say("To do this with your own agent, begin with ", ("postil doctor", "bold"), ".")
 
 
 def _require_programs(editor: str | None) -> None:

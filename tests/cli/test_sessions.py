@@ -1,0 +1,72 @@
+"""Which session a command takes, and reading it."""
+
+import subprocess
+
+from tests.cli.conftest import REPLY
+from tests.harness.dsh_logs import SyntheticLog
+
+
+def session(sandbox, name, **options):
+    SyntheticLog(sandbox, name, **options).turn("Well?", f"The reply of {name}.")
+
+
+def test_it_looks_up_to_the_worktree_and_leaves_out_subagents(postil, sandbox, log):
+    subprocess.run(["git", "init", "-q"], cwd=sandbox.work, env=sandbox.env, check=True)
+    below = sandbox.work / "src/deep"
+    below.mkdir(parents=True)
+    session(sandbox, "child", delegationDepth=1, origin="subagent", parentSession="uploads")
+    session(sandbox, "elsewhere", cwd=sandbox.home)
+
+    shown = postil("show", cwd=below)
+    assert shown.out == REPLY + "\n"
+    assert "dsh:uploads" in shown.err
+
+    def listed(*options):
+        return {each["session"] for each in postil.json("sessions", *options)["sessions"]}
+
+    assert listed() == {"dsh:uploads"}
+    assert listed("--all", "--subagents") == {"dsh:uploads", "dsh:child", "dsh:elsewhere"}
+    assert postil("show", "-s", "else").out == "The reply of elsewhere.\n"
+
+
+def test_several_sessions_are_asked_about_or_listed(postil, sandbox):
+    session(sandbox, "alpha")
+    session(sandbox, "also")
+    listing = postil("show", code=1).err
+    assert all(text in listing for text in ("dsh:alpha", "dsh:also", "--session"))
+    second = postil.refused("show", "-s", "al")["sessions"][1]["session"]
+
+    asked = postil.terminal("show").answer("[1-2]", "7").answer("[1-2]", "2")
+    assert f"The reply of {second.removeprefix('dsh:')}." in asked.end()
+    assert "AMBIGUOUS" in postil.terminal("show", "--json").end(1)
+    assert postil.terminal("show").see("[1-2]").type("\x03").end(130).endswith("^C\n")
+
+    sandbox.env["POSTIL_SESSION"] = "dsh:alp"
+    assert postil("show").out == "The reply of alpha.\n"
+    assert postil.refused("show", "-s", "beta")["reason"] == "UNKNOWN_SESSION"
+
+
+def test_commands_go_where_the_notes_and_the_batch_are(postil, sandbox):
+    session(sandbox, "older")
+    postil("note", "reply", "mine")
+    session(sandbox, "newer")
+
+    assert postil.json("notes")["session"] == "dsh:older"
+    postil("delete", "1")
+    postil("delete", "--undo")
+    assert postil.json("send", "--hand-off")["session"] == "dsh:older"
+    assert postil.notes() == [("mine", "handedOff")]
+    assert "discarded" in postil("discard").out
+    assert postil.notes() == [("mine", "draft")]
+
+
+def test_earlier_messages(postil, log):
+    for number in range(2, 25):
+        log.turn(f"Question {number}", f"Answer {number}")
+    assert postil("show").out == "Answer 24\n"
+    assert postil("show", "reply-1").out == REPLY + "\n"
+    assert "You  turn 24, prompt-24\nQuestion 24\n" in postil("show", "--last", "2").out
+    assert REPLY in postil("show", "--all").out
+    postil("note", "--reply", "reply-1", "bounded queue", "early")
+    assert postil("locate", "1").out == "exact\n│ Use a **bounded queue**.\n"
+    assert postil.refused("show", "--diff")["reason"] == "UNAVAILABLE"
