@@ -247,7 +247,7 @@ class World:
                 result = work()
                 result = await result if asyncio.iscoroutine(result) else result
             except Refusal:
-                return None
+                return
             except Exception as fault:
                 self.faults.append(fault)
             else:
