@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from attrs import Factory, frozen
 from lsprotocol.types import Range
 
 from postil.core.annotation import NoteStatus
@@ -11,12 +10,13 @@ from postil.core.outbox import Action, SubmissionStatus
 from postil.core.presence import Activity
 from postil.core.transcript import Outcome
 from postil.core.views import Phase
+from postil.rpc.wire import wire_type
 from postil.text.selectors import Quote, Span
 
 Match = Literal["exact", "moved", "orphaned"]
 
 
-@frozen(kw_only=True)
+@wire_type
 class Session:
     session: str
     host: str
@@ -32,14 +32,14 @@ class Session:
     outbox: int
 
 
-@frozen(kw_only=True)
+@wire_type
 class Ability:
     available: bool
     reason: str | None = None
     message: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Source:
     kind: Literal["message", "file", "turnDiff", "gitDiff"]
     whole: bool = False
@@ -53,7 +53,7 @@ class Source:
     snapshot: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Structure:
     kind: Literal["code", "table"]
     language: str | None = None
@@ -65,13 +65,13 @@ class Structure:
     end_column: int | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Answer:
     text: str
     message_id: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Annotation:
     annotation_id: str
     status: NoteStatus
@@ -93,7 +93,7 @@ class Annotation:
     answer: Answer | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Buffer:
     buffer_id: str
     text: str
@@ -107,7 +107,7 @@ class Buffer:
     long_selection: bool
 
 
-@frozen(kw_only=True)
+@wire_type
 class Attachment:
     type: Literal["image", "file"]
     attachment_id: str
@@ -116,7 +116,7 @@ class Attachment:
     media_type: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Submission:
     submission_id: str
     status: SubmissionStatus
@@ -136,13 +136,13 @@ class Submission:
     outcome: Outcome | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Composer:
     overall_requirement: str
     attachments: list[str]
 
 
-@frozen(kw_only=True)
+@wire_type
 class Operation:
     operation_id: str
     kind: OperationKind
@@ -152,7 +152,7 @@ class Operation:
     error: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Message:
     message_id: str
     role: Literal["user", "assistant"]
@@ -164,7 +164,7 @@ class Message:
     outcome: Outcome | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class MessageRange:
     message_id: str
     role: Literal["user", "assistant"]
@@ -172,14 +172,14 @@ class MessageRange:
     range: Range
 
 
-@frozen(kw_only=True)
+@wire_type
 class Highlight:
     annotation_id: str
     match: Match = "exact"
     range: Range | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class RewriteTarget:
     message_id: str
     role: Literal["user", "assistant"]
@@ -189,7 +189,7 @@ class RewriteTarget:
     actions: dict[str, Ability]
 
 
-@frozen(kw_only=True)
+@wire_type
 class Finding:
     topic: str
     level: Literal["ok", "info", "problem"]
@@ -197,17 +197,17 @@ class Finding:
     fix: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class StatusChanged:
     session: str
     revision: int
-    annotations: list[Annotation] = Factory(list)
-    submissions: list[Submission] = Factory(list)
-    buffers: list[Buffer] = Factory(list)
-    operations: list[Operation] = Factory(list)
-    removed: list[str] = Factory(list)
-    removed_submissions: list[str] = Factory(list)
-    removed_buffers: list[str] = Factory(list)
+    annotations: list[Annotation]
+    submissions: list[Submission]
+    buffers: list[Buffer]
+    operations: list[Operation]
+    removed: list[str]
+    removed_submissions: list[str]
+    removed_buffers: list[str]
     composer: Composer | None = None
     activity: Activity | None = None
     capabilities: dict[str, Ability] | None = None
@@ -215,6 +215,6 @@ class StatusChanged:
     document_version: int | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class SessionsChanged:
     pass

@@ -2,53 +2,53 @@
 
 from typing import Literal
 
-from attrs import frozen
 from lsprotocol.types import Range
 
 from postil.core.operation import OperationKind
+from postil.rpc.wire import wire_type
 
 
-@frozen(kw_only=True)
+@wire_type
 class NoParams:
     pass
 
 
-@frozen(kw_only=True)
+@wire_type
 class SessionsParams:
     cwd: str | None = None
     limit: int = 50
     subagents: bool = False
 
 
-@frozen(kw_only=True)
+@wire_type
 class SessionParams:
     session: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class OpenParams(SessionParams):
     work_done_token: int | str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class DocumentParams(SessionParams):
     from_: str | None = None
     older: int = 0
 
 
-@frozen(kw_only=True)
+@wire_type
 class MessagesParams(SessionParams):
     limit: int = 20
     before: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class HighlightsParams(SessionParams):
     uri: str
     content: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class Target:
     uri: str | None = None
     range: Range | None = None
@@ -61,48 +61,48 @@ class Target:
     occurrence: int | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class CaptureParams(SessionParams):
     target: Target
 
 
-@frozen(kw_only=True)
+@wire_type
 class NoteParams(CaptureParams):
     text: str = ""
 
 
-@frozen(kw_only=True)
+@wire_type
 class BufferParams(SessionParams):
     buffer_id: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class TypeParams(BufferParams):
     text: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class SuspendParams(BufferParams):
     text: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class SaveParams(TypeParams):
     confirm_long: bool = False
     on_conflict: Literal["refuse", "overwrite", "copy"] = "refuse"
 
 
-@frozen(kw_only=True)
+@wire_type
 class AnnotationParams(SessionParams):
     annotation_id: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class RestoreParams(SessionParams):
     annotation_id: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class LocateParams(SessionParams):
     annotation_id: str | None = None
     buffer_id: str | None = None
@@ -110,19 +110,19 @@ class LocateParams(SessionParams):
     content: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class SelectParams(SessionParams):
     annotation_ids: list[str]
     selected: bool = True
 
 
-@frozen(kw_only=True)
+@wire_type
 class ComposeParams(SessionParams):
     overall_requirement: str | None = None
     attachments: list[str] | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class SubmitParams(SessionParams):
     overall_requirement: str | None = None
     annotation_ids: list[str] | None = None
@@ -134,20 +134,20 @@ class SubmitParams(SessionParams):
     start_agent: bool = False
 
 
-@frozen(kw_only=True)
+@wire_type
 class SubmissionParams(SessionParams):
     submission_id: str
     start_agent: bool = False
     force: bool = False
 
 
-@frozen(kw_only=True)
+@wire_type
 class PreviewRewriteParams(SessionParams):
     action: OperationKind
     message_id: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class RewriteParams(SessionParams):
     message_id: str
     operation_id: str | None = None
@@ -156,45 +156,45 @@ class RewriteParams(SessionParams):
     stop: bool = False
 
 
-@frozen(kw_only=True)
+@wire_type
 class RegenerateParams(RewriteParams):
     annotation_ids: list[str] | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class EditedRewriteParams(RewriteParams):
     text: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class DiffParams(SessionParams):
     turn: int
 
 
-@frozen(kw_only=True)
+@wire_type
 class OpenTextParams:
     text: str
     title: str | None = None
     cwd: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class PasteParams(SessionParams):
     text: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class ImportParams:
     data: str
     session: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class ExportParams(SessionParams):
     format: Literal["markdown", "json"] = "markdown"
 
 
-@frozen(kw_only=True)
+@wire_type
 class SetupParams:
     host: str
     undo: bool = False

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from attrs import frozen
 from lsprotocol.types import Range
 
 from postil.core.presence import Activity
+from postil.rpc.wire import wire_type
 from postil.rpc.wire.objects import (
     Ability,
     Annotation,
@@ -23,12 +23,12 @@ from postil.rpc.wire.objects import (
 )
 
 
-@frozen(kw_only=True)
+@wire_type
 class SessionsResult:
     sessions: list[Session]
 
 
-@frozen(kw_only=True)
+@wire_type
 class OpenResult:
     session: str
     host: str
@@ -47,14 +47,14 @@ class OpenResult:
     warnings: list[str]
 
 
-@frozen(kw_only=True)
+@wire_type
 class HighlightsResult:
     version: int | None = None
     annotations: list[Highlight]
     answers: list[Highlight]
 
 
-@frozen(kw_only=True)
+@wire_type
 class DocumentResult:
     uri: str
     version: int
@@ -66,39 +66,39 @@ class DocumentResult:
     has_older: bool
 
 
-@frozen(kw_only=True)
+@wire_type
 class MessagesResult:
     messages: list[Message]
     last_reply: str | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class BufferResult:
     buffer: Buffer
 
 
-@frozen(kw_only=True)
+@wire_type
 class CaptureResult:
     buffer: Buffer
     range: Range | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class AnnotationResult:
     annotation: Annotation
 
 
-@frozen(kw_only=True)
+@wire_type
 class AnnotationsResult:
     annotations: list[Annotation]
 
 
-@frozen(kw_only=True)
+@wire_type
 class ComposerResult:
     composer: Composer
 
 
-@frozen(kw_only=True)
+@wire_type
 class LocateResult:
     match: Match
     uri: str | None = None
@@ -106,37 +106,37 @@ class LocateResult:
     range: Range | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class PreviewResult:
     text: str
     submission_id: str
     annotation_ids: list[str]
 
 
-@frozen(kw_only=True)
+@wire_type
 class CommandResult:
     line: str
     output: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class SubmitResult:
     submission: Submission | None = None
     prompt: str | None = None
     command: CommandResult | None = None
 
 
-@frozen(kw_only=True)
+@wire_type
 class SubmissionResult:
     submission: Submission
 
 
-@frozen(kw_only=True)
+@wire_type
 class TargetsResult:
     targets: list[RewriteTarget]
 
 
-@frozen(kw_only=True)
+@wire_type
 class PreviewRewriteResult:
     message_id: str
     text: str
@@ -148,57 +148,57 @@ class PreviewRewriteResult:
     summary: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class OperationResult:
     operation: Operation
 
 
-@frozen(kw_only=True)
+@wire_type
 class DiffEntry:
     turn: int
     uri: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class DiffsResult:
     diffs: list[DiffEntry]
 
 
-@frozen(kw_only=True)
+@wire_type
 class DiffResult:
     uri: str
     text: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class OpenTextResult:
     session: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class Imported:
     session: str
     annotations: int
     submissions: int
 
 
-@frozen(kw_only=True)
+@wire_type
 class ImportResult:
     sessions: list[Imported]
     warnings: list[str]
 
 
-@frozen(kw_only=True)
+@wire_type
 class ExportResult:
     format: Literal["markdown", "json"]
     text: str
 
 
-@frozen(kw_only=True)
+@wire_type
 class ForgetResult:
     removed: int
 
 
-@frozen(kw_only=True)
+@wire_type
 class FindingsResult:
     findings: list[Finding]
