@@ -16,7 +16,6 @@ from postil.core.batch import Batch, Note
 from postil.core.refusal import Reason, Refusal
 from postil.core.sources import FileSource, Lines, MessageSource, TurnDiffSource
 from postil.demo.dsh import UserDsh, logged_events
-from postil.demo.model import ScriptedModel
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.link import address_files
 from postil.text.selectors import Anchor, CodeLines, Quote, Span
@@ -74,12 +73,6 @@ FAULTS = [
     ("annotations.4.source.startLine", 1),
     ("attachmentIdentities", [{"type": "file", "attachmentId": "a", "bytes": 1}]),
 ]
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
 
 
 def spoiled(value, field, replacement):

@@ -7,7 +7,6 @@ import pytest
 
 from postil.core.refusal import Reason, Refusal
 from postil.demo.dsh import UserDsh
-from postil.demo.model import ScriptedModel
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.host import DshHost
 from postil.hosts.port import Upload
@@ -18,12 +17,6 @@ PIXEL = bytes.fromhex(
     "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
     "0000000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
 )
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
 
 
 def state(presence, submission_id):
@@ -179,6 +172,8 @@ async def test_attachments_and_commands_go_through_dsh(sandbox, model):
         assert port.transcript.carrying("one")[0].other_parts == 2
 
         assert "Compacted" in await session.run_command("/compact", port.user)
-        assert not port.transcript.messages[0].in_context
+        assert (len(model.requests), len(model.side_requests)) == (2, 1)
+        with pytest.raises(Refusal, match="left the model's context"):
+            await session.rewrite(port.rewrite("again", "Q1"), port.user)
         with pytest.raises(Refusal, match="no such command"):
             await session.run_command("/nonsense", port.user)

@@ -7,17 +7,10 @@ import pytest
 
 from postil.core.refusal import Reason, Refusal
 from postil.demo.dsh import UserDsh, logged_events
-from postil.demo.model import ScriptedModel
 from postil.hosts.port import PartialRewrite
 from tests.harness.dsh import Gate, bridge, install_bridge, opened, patch, resumes
 from tests.harness.dsh_logs import SyntheticLog
 from tests.harness.waiting import until
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
 
 
 def talk(request):

@@ -7,19 +7,11 @@ import pytest
 
 from postil.core.refusal import Reason, Refusal
 from postil.demo.dsh import UserDsh, executable, logged_events
-from postil.demo.model import ScriptedModel
 from postil.hosts.dsh.home import DshHome
 from tests.harness.dsh import OPENAI_ROUTE, add_openai_route, install_bridge, opened, running_dsh
 from tests.harness.dsh_logs import SyntheticLog, batch_message, user_message
 from tests.harness.programs import ROOT
 from tests.harness.waiting import until
-
-
-@pytest.fixture
-def model(sandbox):
-    with ScriptedModel() as scripted:
-        sandbox.env["DEEPSEEK_BASE_URL"] = scripted.url
-        yield scripted
 
 
 def closed_session(sandbox, **options):

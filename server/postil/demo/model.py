@@ -29,6 +29,8 @@ from postil.demo.dialects import (
 )
 
 SIDE_REPLY = "Scripted summary"
+# DSH offers its tools even when it asks for a summary, so only the words tell that request apart.
+_DSH_COMPACTION = "You are now acting as a compaction engine"
 
 
 @frozen
@@ -152,7 +154,8 @@ class ScriptedModel:
 
     def reply_to(self, path: str, dialect: Dialect, body: Json) -> Reply:
         request = Request(path, tuple(dialect.parts(body)), body)
-        if not dialect.is_conversation(body):
+        compacting = any(text.startswith(_DSH_COMPACTION) for _, text in request.messages[-1:])
+        if compacting or not dialect.is_conversation(body):
             self.side_requests.append(request)
             return Reply(SIDE_REPLY)
         with self._lock:

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
 
-import msgspec
 from attrs import Factory, define, evolve
 
 from postil.core import prompt
@@ -26,8 +24,6 @@ _OUTCOMES: dict[str, Outcome] = {
     "interrupted": "interrupted",
 }
 _TOOL_LINE_LENGTH = 120
-_TELLING_ARGUMENTS = ("command", "file_path", "pattern", "path", "query", "url", "description")
-_ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
 _LABEL = re.compile(r"\[[^\n]*\]\s*")
 
 
@@ -69,7 +65,7 @@ class Fold:
         if isinstance(line, Gap):
             return self._unreadable(line.cause)
         try:
-            event = decode(line, records.EVENT)
+            event = records.read_event(line)
         except ValueError:
             return self._unreadable("is not a DSH event") if line.strip() else None
         if event.seq != state.next_seq:
@@ -167,8 +163,10 @@ class Fold:
             node.called_by = original.called_by
 
     def _caller(self) -> Node | None:
-        newest_first = reversed(self.state.surface)
-        return next((n for n in newest_first if n.called_by is None and not n.standing), None)
+        for node in reversed(self.state.surface):
+            if node.called_by is None and not node.standing:
+                return node
+        return None
 
     def standing_message(self, event: Event) -> None:
         if self._place(Node(event.seq, standing=True), event):
@@ -264,9 +262,8 @@ _HANDLERS: dict[str, Callable[[Fold, Event], None]] = {
 
 def _tool_line(call: records.ToolCall) -> str:
     try:
-        arguments = decode(call.arguments.encode(), _ARGUMENTS)
+        subject = decode(call.arguments.encode(), records.ARGUMENTS).subject
     except ValueError:
-        arguments = {}
-    subject = next((arguments[name] for name in _TELLING_ARGUMENTS if name in arguments), "")
+        subject = ""
     line = " ".join(f"{call.name} {subject}"[: 4 * _TOOL_LINE_LENGTH].split())
     return line if len(line) <= _TOOL_LINE_LENGTH else line[: _TOOL_LINE_LENGTH - 1] + "…"

@@ -1,5 +1,6 @@
 """The parts of DSH's V4 records that Postil reads. The decoder skips everything else."""
 
+import re
 from typing import Any
 
 from msgspec import Raw, Struct, field
@@ -83,6 +84,22 @@ class ToolCall(Record):
     arguments: str = ""
 
 
+class Arguments(Struct, gc=False):
+    """Those that say most about a call of one of DSH's own tools."""
+
+    command: str = ""
+    file_path: str = ""
+    pattern: str = ""
+    query: str = ""
+    url: str = ""
+    description: str = ""
+
+    @property
+    def subject(self) -> str:
+        what = self.command or self.file_path or self.pattern or self.query or self.url
+        return what or self.description
+
+
 class Reasoned(Record):
     kind: str
 
@@ -134,12 +151,25 @@ EVENT = Decoder(Event)
 USER_MESSAGE = Decoder(ModelMessage)
 STEP_MESSAGE = Decoder(StepMessage)
 TOOL_CALL = Decoder(ToolCall)
+ARGUMENTS = Decoder(Arguments)
 TURN_MARK = Decoder(TurnMark)
 SPLICE = Decoder(Splice)
 ROUTE = Decoder(Route)
 REQUEST = Decoder(Request)
 TITLE = Decoder(Title)
 SANDBOX_MODE = Decoder(SandboxMode)
+
+
+_RESULT_START = re.compile(rb'\{"type":"tool/result","seq":(\d{1,15}),')
+_APPEND_END = (b',"surfaceOp":"append"}', b',"surfaceOp":"append"}\n')
+_LONG_LINE = 1024
+
+
+def read_event(line: bytes) -> Event:
+    """Tool output is most of a log, and all that matters of it is at the two ends of its line."""
+    if len(line) > _LONG_LINE and line.endswith(_APPEND_END) and (it := _RESULT_START.match(line)):
+        return Event("tool/result", int(it[1]), Raw())
+    return jsonl.decode(line, EVENT)
 
 
 def read_header(line: Line | None, path: object) -> Header:
