@@ -28,6 +28,12 @@ def test_a_review_by_copy_and_paste(postil, sandbox, log):
     assert {phase for _, phase in postil.notes()} == {"processed"}
 
 
+def test_line_ends_and_the_locale_do_not_change_what_is_shown(postil, sandbox):
+    sandbox.env |= {"LANG": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    postil("open", stdin="café\rtwo\r\nthree\n".encode())
+    assert postil("show").out == "café\ntwo\nthree\n"
+
+
 def test_unreadable_input_names_its_cause(postil, sandbox):
     for data, cause in [
         (b"fine\ncaf\xe9", "not UTF-8 (line 2)"),

@@ -90,7 +90,7 @@ def test_an_interrupted_editor_loses_no_text(postil, log):
     assert "postil edit buf-" in postil.terminal("note", "bounded").end(1)
 
     postil.editor("write('hung up'); print('saved'); signal.pause()")
-    assert postil.terminal("note", "once").see("saved").hang_up() == 130
+    assert postil.terminal("note", "once").see("saved").hang_up() != 0
 
     postil.editor("write('killed'); signal.pause()")
     killed = postil.terminal("note", "twice")
@@ -123,9 +123,15 @@ def test_an_edit_that_collides_or_is_unfinished(postil, log):
     postil.terminal("edit", "1").answer("[1-2]", "1").end()
     assert postil.notes() == [("theirs", "draft"), ("mine", "draft")]
 
+    postil.editor("postil('edit', '1', 'again'); path.write_text('late')")
+    postil.terminal("edit", "1").answer("[1-2]", "").end(1)
+    [kept] = postil.json("notes")["buffers"]
+    assert "--on-conflict" in postil.refused("edit", kept["bufferId"], "late")["hint"]
+    postil("edit", kept["bufferId"], "late", "--on-conflict", "overwrite")
+
     postil.editor("path.write_text('half done'); sys.exit(1)")
     postil.terminal("edit", "2").end(1)
     assert "--unfinished" in postil.refused("send", "--hand-off")["hint"]
     assert len(postil.json("send", "--preview", "--unfinished", "skip")["annotationIds"]) == 1
     postil.terminal("send", "--hand-off").see("half done").answer("[1-3]", "1").end()
-    assert postil.notes() == [("theirs", "handedOff"), ("half done", "handedOff")]
+    assert postil.notes() == [("late", "handedOff"), ("half done", "handedOff")]

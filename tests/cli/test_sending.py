@@ -11,6 +11,7 @@ from postil.demo.dsh import UserDsh
 from postil.demo.model import answer
 from tests.cli.conftest import REPLY
 from tests.cli.shell import Done, until
+from tests.harness.dsh import WebDsh
 from tests.harness.dsh_logs import SyntheticLog
 
 
@@ -166,3 +167,14 @@ def test_again_and_the_two_edits(postil, model, agent):
     assert "processed" in postil("again", "--with-notes", "--yes", "--wait").out
     assert model.requests[-1].count("try harder") == 1
     assert not any("Third" in text for text in model.requests[-1].texts("assistant"))
+
+
+async def test_a_note_on_a_turn_diff(postil, sandbox, model):
+    postil("setup", "dsh")
+    model.call("write", {"file_path": "jobs.py", "content": "jobs = Queue(8)\n"})
+    async with WebDsh(sandbox, model) as web:
+        await web.create("Write it.")
+        assert "\n+jobs = Queue(8)\n" in postil("show", "--diff").out
+        assert "jobs.py:1 (diff of turn 1)" in postil("note", "--diff", "Queue(8)", "why 8?").out
+        assert postil("locate", "1").out.endswith("│ +jobs = Queue(8)\n")
+        assert "processed" in postil("send", "--wait").out

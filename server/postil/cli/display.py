@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from postil.cli.failures import Json
-from postil.cli.terminal import Part, one_line, say
+from postil.cli.terminal import LINE_END, Part, one_line, say
 
 _STYLES = {
     "draft": "cyan",
@@ -115,5 +115,5 @@ def ways_on(shown: Json) -> str | None:
 
 
 def indented(text: str, margin: Part = "") -> None:
-    for line in text.replace("\r\n", "\n").split("\n"):
+    for line in LINE_END.split(text):
         say(_INDENT, margin, line)

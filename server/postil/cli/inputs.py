@@ -45,4 +45,4 @@ def argument(value: str | None) -> str | None:
 
 def tidy(text: str) -> str:
     """Without what an editor or `echo` adds to what was typed."""
-    return text.replace("\r\n", "\n").rstrip("\n")
+    return terminal.LINE_END.sub("\n", text).rstrip("\n")

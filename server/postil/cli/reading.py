@@ -201,7 +201,7 @@ def _show_place(place: Json, name: str, text: str) -> None:
     start, end = place["range"]["start"], place["range"]["end"]
     where = f": {name}:{start['line'] + 1}:{start['character'] + 1}"
     terminal.say((place["match"], "green"), "" if name == "conversation" else where)
-    lines = re.split(r"\r\n|\r|\n", text)
+    lines = terminal.LINE_END.split(text)
     for number, line in enumerate(lines[start["line"] : end["line"] + 1], start["line"]):
         first = start["character"] if number == start["line"] else 0
         last = end["character"] if number == end["line"] else len(line)

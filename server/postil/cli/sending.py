@@ -5,7 +5,7 @@ import os
 import click
 
 from postil.cli import display, inputs, naming, terminal, waiting, writing
-from postil.cli.failures import Exit, Failure, Json
+from postil.cli.failures import Disconnected, Exit, Failure, Json
 from postil.cli.invocation import Invocation, at_most_one, command, flag, start_agent_option
 from postil.cli.session import Session
 
@@ -93,13 +93,13 @@ def send(
     if wait:
         waiting.answer_approvals(run)
     params |= {"handOff": hand_off, "startAgent": start_agent}
-    result = _settling_edits(run, session, "submit", params, unfinished)
+    result = _submit(run, session, params, unfinished)
     if ran := result.get("command"):
         run.result(result, ran["output"].rstrip("\n") or f"Ran {ran['line']}.")
         run.hint("That ran as a command, so no note was sent. --literal sends it as text.")
         return None
     batch = result["submission"]
-    if "prompt" in result:
+    if result.get("prompt"):
         return _hand_off(run, session, result, wait=wait)
     return waiting.follow(run, session, batch, wait=wait, timeout=timeout)
 
@@ -114,6 +114,21 @@ def _as_if_selected(session: Session, numbered: dict[str, Json], params: Json) -
     ids = [key for key in numbered if key in skipped or session.notes.get(key, {}).get("selected")]
     composer = session.state["composer"]
     return {"annotationIds": ids} | {key: composer[key] for key in composer if not params.get(key)}
+
+
+def _submit(run: Invocation, session: Session, params: Json, policy: str | None) -> Json:
+    earlier = set(session.batches)
+    try:
+        return _settling_edits(run, session, "submit", params, policy)
+    except Disconnected as lost:
+        if lost.on_purpose:
+            raise
+        # The answer is lost, but the batch may be on disk. It is never submitted a second time.
+        session.open()
+        for key, batch in session.batches.items():
+            if key not in earlier:
+                return {"submission": batch, "prompt": batch.get("prompt")}
+        raise
 
 
 def _settling_edits(

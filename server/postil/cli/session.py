@@ -41,6 +41,13 @@ class Session:
     def request(self, method: str, **params: object) -> Any:
         return self.client.request(method, session=self.key, **params)
 
+    def repeatable(self, method: str, **params: object) -> Any:
+        """A request that is safe to make twice, and so need not fail with the daemon."""
+        try:
+            return self.request(method, **params)
+        except Disconnected:
+            return self.request(method, **params)
+
     def open(self) -> None:
         # A change may overtake the answer that it follows.
         self._early = []
@@ -60,7 +67,7 @@ class Session:
 
         The trash is counted, so deleting a note renumbers no other.
         """
-        trash = {each["annotationId"]: each for each in self.request("trash")["annotations"]}
+        trash = {each["annotationId"]: each for each in self.repeatable("trash")["annotations"]}
         notes = sorted((self.notes | trash).items(), key=lambda at: (at[1]["createdAt"], at[0]))
         return {key: {"number": number, **note} for number, (key, note) in enumerate(notes, 1)}
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Plain text, or text and a style of ours.
 Part = str | tuple[str, str]
 
+LINE_END = re.compile(r"\r\n|\r|\n")
 # Controls but for tab and newline, bidi controls, Unicode's line breaks, and lone surrogates.
 _ACTIVE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -29,7 +30,7 @@ _ACTIVE = re.compile(
 
 def inert(text: str) -> str:
     """`text` with each character that a terminal would obey replaced by a visible name."""
-    return _ACTIVE.sub(_visible, text.replace("\r\n", "\n"))
+    return _ACTIVE.sub(_visible, LINE_END.sub("\n", text))
 
 
 def _visible(found: re.Match[str]) -> str:
@@ -63,12 +64,12 @@ def verbatim(text: str) -> None:
     if sys.stdout.isatty():
         say(text.removesuffix("\n"))
     else:
-        _write(sys.stdout, text, "utf-8")
+        _write(sys.stdout, text)
 
 
 def as_json(value: object) -> None:
     text = json.dumps(value, ensure_ascii=False, indent=2)
-    _write(sys.stdout, _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n", "utf-8")
+    _write(sys.stdout, _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Part]]) -> None:
@@ -141,9 +142,10 @@ def _console(stream: TextIO) -> Console:
     return Console(file=stream, force_terminal=terminal, width=None if terminal else 10_000)
 
 
-def _write(stream: TextIO, text: str, encoding: str | None = None) -> None:
+def _write(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding if stream.isatty() else "utf-8"
     try:
-        stream.buffer.write(text.encode(encoding or stream.encoding, "backslashreplace"))
+        stream.buffer.write(text.encode(encoding, "backslashreplace"))
         stream.buffer.flush()
     except BrokenPipeError:
         raise PipeClosed from None

@@ -132,7 +132,7 @@ def _show_answers(
         warn_of(batch["outcome"])
     elif not any(note.get("answer") for note in notes):
         # The model left out the markers, and what it did say is all the answer there is.
-        messages = session.request("messages")["messages"]
+        messages = session.repeatable("messages")["messages"]
         turns = [each["turn"] for each in messages if each["messageId"] == batch.get("messageId")]
         replies = [at for at in messages if at["turn"] in turns and at["role"] == "assistant"]
         if replies and replies[-1]["text"].strip():

@@ -104,7 +104,7 @@ def _line_range(file: str, lines: str) -> Json:
         raise click.UsageError("--lines takes a line or a range, such as 12 or 12-20.")
     first, last = int(numbers[1]), int(numbers[2] or numbers[1])
     content = inputs.read(file)
-    rows = re.split(r"\r\n|\r|\n", content.rstrip("\r\n"))
+    rows = terminal.LINE_END.split(content.rstrip("\r\n"))
     if not 1 <= first <= last <= len(rows):
         message = f"{file} has {display.count(len(rows), 'line')}, and no range {lines}."
         raise Failure("OUT_OF_RANGE", message)
@@ -183,7 +183,7 @@ def _save_from_editor(
 def _put_aside(session: Session, buffer: Json, text: str) -> bool:
     """Whether the daemon now has the text, or had it already."""
     try:
-        _repeatable(session, "suspend", bufferId=buffer["bufferId"], text=text)
+        session.repeatable("suspend", bufferId=buffer["bufferId"], text=text)
         session.open()
     except Failure:
         return False
@@ -191,13 +191,6 @@ def _put_aside(session: Session, buffer: Json, text: str) -> bool:
         with suppress(OSError):  # After a hang-up there is no terminal to tell.
             terminal.warn(f"Your text is kept. Resume it: postil edit {buffer['bufferId']}")
     return True
-
-
-def _repeatable(session: Session, method: str, **params: object) -> None:
-    try:
-        session.request(method, **params)
-    except Disconnected:
-        session.request(method, **params)
 
 
 def save(
@@ -287,7 +280,7 @@ def _edit_overall(run: Invocation, text: str | None) -> None:
     if text is None:
         context = "This text goes with the next batch, above its notes."
         with editing.scratch(session.state["composer"]["overallRequirement"], context) as file:
-            _repeatable(session, "compose", overallRequirement=file.edit())
+            session.repeatable("compose", overallRequirement=file.edit())
     else:
         session.request("compose", overallRequirement=text)
     run.result(session.request("compose"), "Saved the overall text.")
