@@ -61,7 +61,9 @@ class History:
             self._touch_notes_on(message_id)
         self._arrivals = len(transcript.arrivals)
         self._context_changes = len(transcript.context_changes)
-        for submission_id in sorted({*ledger.awaiting, ledger.last_sent() or "", *fresh}):
+        for submission_id in sorted(
+            {*ledger.awaiting, *ledger.holding, ledger.last_sent() or "", *fresh}
+        ):
             if submission := ledger.submissions.get(submission_id):
                 self._follow_turn(submission, fresh=submission_id in fresh)
 

@@ -143,6 +143,11 @@ class Submission:
         return self.status in UNDER_WAY or (self.status == "handedOff" and not self.outcome)
 
     @property
+    def unobserved(self) -> bool:
+        """The host said yes, and shows nothing for it."""
+        return self.status == "accepted" and not self.claimed
+
+    @property
     def actions(self) -> tuple[Action, ...]:
         if self.status == "queued" and self.waiting_on:
             return "withdraw", "retry"

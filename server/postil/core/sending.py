@@ -197,18 +197,15 @@ class Sending:
 
     def unconfirmed(self, submission_id: str, attempt: int) -> None:
         submission = self._ledger.submissions.get(submission_id)
-        if submission and _unobserved(submission) and submission.attempts == attempt:
+        if submission and submission.unobserved and submission.attempts == attempt:
             self.apply(submission, "lose", _NO_TRACE)
 
     def retryable(self, submission_id: str, *, start_agent: bool) -> Submission | None:
         """The submission, if a retry has anything to do."""
         submission = self._state.submission(submission_id)
         if submission.status in (*RELEASED, "handedOff"):
-            raise Refusal(
-                Reason.FROZEN,
-                f"That batch is {submission.status}, and Postil will not deliver it. "
-                "Send its notes as a new batch.",
-            )
+            fate = "handed off" if submission.status == "handedOff" else submission.status
+            raise Refusal(Reason.FROZEN, f"That batch was {fate}, so Postil will not deliver it.")
         if "retry" not in submission.actions:
             return None
         for note in submission.batch.notes:
@@ -252,7 +249,7 @@ class Sending:
 
     def recover(self, submission: Submission) -> Submission:
         """Whoever was waiting for the host's answer about this is gone."""
-        event: Event = "lose" if _unobserved(submission) else "fail"
+        event: Event = "lose" if submission.unobserved else "fail"
         return submission.after(event, _INTERRUPTED)
 
     def follow_placements(self) -> None:
@@ -281,7 +278,7 @@ class Sending:
             return submission
         self._ledger.put(submission)
         effects, notes = self._state.effects, count(len(submission.notes), "note")
-        if _unobserved(submission):
+        if submission.unobserved:
             effects.append(AwaitEvidence(submission.id, submission.attempts))
         if submission.waiting_on and not (before and before.waiting_on):
             effects.append(Notice("warning", f"Not sent yet. {submission.waiting_on}"))
@@ -303,10 +300,6 @@ class Sending:
             texts = dict.fromkeys(filter(None, (submission.batch.overall, composer.overall)))
             paths = tuple(dict.fromkeys(submission.paths + composer.attachments))
             self._ledger.put(evolve(composer, overall="\n\n".join(texts), attachments=paths))
-
-
-def _unobserved(submission: Submission) -> bool:
-    return submission.status == "accepted" and not submission.claimed
 
 
 def already_claimed() -> Refusal:

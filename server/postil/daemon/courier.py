@@ -53,14 +53,15 @@ class Courier:
 
     @property
     def busy(self) -> bool:
-        return self._working > 0 or self._controller.state.presence.attending
+        doubtful = any(self._ledger.submissions[each].unobserved for each in self._ledger.under_way)
+        return self._working > 0 or doubtful or self._controller.state.presence.attending
 
     def _perform(self, effect: Effect) -> None:
         match effect:
             case Deliver(submission_id):
                 self._in_background(partial(self._deliver, submission_id))
             case AwaitEvidence():
-                self._in_background(partial(self._await_evidence, effect))
+                self._session.spawn(partial(self._await_evidence, effect))
             case TakeBack(submission_id) if submission_id not in self._taking_back:
                 self._taking_back.add(submission_id)
                 self._in_background(partial(self._resume_taking_back, submission_id))
@@ -149,6 +150,10 @@ class Courier:
         self._controller.state.require_writable()
         async with self._host():
             open_before = [self._ledger.submissions[each] for each in sorted(self._ledger.holding)]
+            # A crash can fall between freezing a hand-off and telling the host.
+            for each in open_before:
+                if each.status == "handedOff":
+                    await self._agent.handed_off(Delivery(each.batch, each.text))
             if not await self._agent.pasted(text):
                 with self._session.step() as controller:
                     return controller.history.paste(text)
@@ -190,10 +195,11 @@ class Courier:
 
     async def _await_evidence(self, effect: AwaitEvidence) -> None:
         await anyio.sleep(EVIDENCE_SECONDS)
-        async with self._host():
-            await self._session.refresh()
-            with self._session.step("soon") as controller:
-                controller.sending.unconfirmed(effect.submission_id, effect.attempt)
+        if effect.submission_id in self._ledger.under_way:
+            async with self._host():
+                await self._session.refresh()
+                with self._session.step("soon") as controller:
+                    controller.sending.unconfirmed(effect.submission_id, effect.attempt)
 
     async def retry(
         self, submission_id: str, client: Client, *, start_agent: bool = False, force: bool = False

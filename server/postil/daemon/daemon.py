@@ -65,7 +65,7 @@ class Daemon:
     @property
     def busy(self) -> bool:
         """Leaving now would cut a delivery or a turn short, or lose text that is not on disk."""
-        return any(d.courier.busy or d.session.journal.pending for d in self.desks.values())
+        return any(each.courier.busy or each.session.unsaved for each in self.desks.values())
 
     def greet(self, client: Client) -> None:
         """The client is ready to be told things."""

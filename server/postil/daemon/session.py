@@ -97,6 +97,11 @@ class LiveSession:
         unlisted = [f"The transcript has {count(more, 'more damaged record')}."] if more else []
         return [*self._problems.values(), *transcript.damage, *unlisted]
 
+    @property
+    def unsaved(self) -> bool:
+        """The disk has refused something that is still only in memory."""
+        return "store" in self._problems and bool(self.journal.pending)
+
     async def start(self, progress: Progress | None) -> None:
         """Raises if the transcript cannot be read and there are no notes to show either."""
         with self.step("soon") as controller:

@@ -184,7 +184,7 @@ class HostSession(ABC):
         raise _unavailable("show turn diffs")
 
     async def handed_off(self, delivery: Delivery) -> None:  # noqa: B027
-        """The user took the batch to deliver by hand. An agent with a transcript need not know."""
+        """The user took the batch to deliver by hand. Repeatable."""
 
     async def pasted(self, text: str) -> bool:
         """The user pasted an answer. Say whether it became a reply in `transcript`."""

@@ -93,7 +93,9 @@ class _Reader:
                     f"prompt-{seq}", "user", text, seq, turn, submission_id=batch, handed_off=True
                 )
             update.messages.append(message)
-            update.turns.append(Turn(turn, None if batch else "completed"))
+            # One answer ends every hand-off before it.
+            ended = () if batch else range(1, turn + 1)
+            update.turns += (Turn(number, "completed") for number in ended)
         self.state = _Read(len(entries), turn)
         return update, None
 
