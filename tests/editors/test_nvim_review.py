@@ -2,10 +2,9 @@
 
 import json
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
 
 from postil.demo.dsh import UserDsh
-from postil.demo.model import ScriptedModel, answer
+from postil.demo.model import answer
 from tests.harness.dsh import Gate, WebDsh, install_bridge
 from tests.harness.nvim import Neovim, program
 from tests.harness.waiting import until
@@ -14,26 +13,25 @@ REPLY = "Use a **bounded queue** and retry twice.\n\nThen cache the result for a
 
 
 @asynccontextmanager
-async def reviewing(sandbox, patches=()):
+async def reviewing(sandbox, model, patches=()):
     """Neovim, inside a session that is open in the user's DSH."""
     program()
     await install_bridge(sandbox)
-    with ScriptedModel() as model:
-        model.say(REPLY)
-        async with UserDsh(sandbox, model, patches=patches) as dsh:
-            session = await dsh.create("How should the worker cope with load?")
-            async with Neovim(sandbox) as nvim:
-                await nvim.command("Postil")
-                await nvim.see("DeepSeek Harness · ", "bounded queue")
-                yield nvim, SimpleNamespace(model=model, dsh=dsh, session=session)
+    model.say(REPLY)
+    async with UserDsh(sandbox, model, patches=patches) as dsh:
+        session = await dsh.create("How should the worker cope with load?")
+        async with Neovim(sandbox) as nvim:
+            await nvim.command("Postil")
+            await nvim.see("DeepSeek Harness · ", "bounded queue")
+            yield nvim, dsh, session
 
 
 def skipping(*ordinals):
     return lambda request: answer(request.unanswered[-1], skip=ordinals)
 
 
-async def test_notes_are_sent_answered_resent_and_collapsed(sandbox):
-    async with reviewing(sandbox) as (nvim, agent):
+async def test_notes_are_sent_answered_resent_and_collapsed(sandbox, model):
+    async with reviewing(sandbox, model) as (nvim, dsh, session):
         assert (await nvim.line()).startswith("Use a ")
         await nvim.annotate("bounded queue", "why bounded?")
         await nvim.keys("G?cache<CR><CR>")
@@ -41,7 +39,7 @@ async def test_notes_are_sent_answered_resent_and_collapsed(sandbox):
         await nvim.see("[1] ○ draft  why bounded?", "[2] ○ draft  an hour is too long", "2 to send")
         assert await nvim.passages() == ["bounded queue", "Then cache the result for an hour."]
 
-        turn = agent.model.hold(skipping(2))
+        turn = model.hold(skipping(2))
         await nvim.command('Postil send Be brief | "please"')
         await nvim.see("[1] ● working", "[2] ● working", "2 working")
         assert await nvim.lua("return require('postil').status()") == "2 working"
@@ -51,7 +49,7 @@ async def test_notes_are_sent_answered_resent_and_collapsed(sandbox):
         await nvim.see("[1] ✓ processed", "↳ ", "scripted answer to note 1", "[2] » skipped")
         await nvim.until("return vim.fn.search('scripted answer', 'nw') > 0")
         assert await nvim.lua("return vim.fn.winsaveview()") == view
-        request = agent.model.requests[-1]
+        request = model.requests[-1]
         assert len(request.batches) == request.count("why bounded?") == 1
         assert request.count('Be brief | "please"') == 1
 
@@ -67,7 +65,7 @@ async def test_notes_are_sent_answered_resent_and_collapsed(sandbox):
         await nvim.see("Attached 1 skipped note again")
         await nvim.keys("s")
         await nvim.see("[1] ✓ why bounded?", "[1] ✓ processed  an hour is too long")
-        assert agent.model.requests[-1].count("an hour is too long") == 2
+        assert model.requests[-1].count("an hour is too long") == 2
 
         await nvim.keys("i")
         await nvim.see("Supplement on “bounded queue”")
@@ -75,13 +73,13 @@ async def test_notes_are_sent_answered_resent_and_collapsed(sandbox):
         await nvim.see("○ draft · supplement  and how large?")
 
 
-async def test_the_batch_is_composed_previewed_and_withdrawn(sandbox):
+async def test_the_batch_is_composed_previewed_and_withdrawn(sandbox, model):
     (sandbox.work / "load test.txt").write_text("900 requests a second")
-    async with reviewing(sandbox) as (nvim, agent):
+    async with reviewing(sandbox, model) as (nvim, dsh, session):
         await nvim.annotate("bounded queue", "kept note")
         await nvim.annotate("cache", "detached note")
         await nvim.keys("x")
-        await nvim.see("· detached  detached note", "1 to send")
+        await nvim.see("○ detached  detached note", "1 to send")
         await nvim.keys("o")
         await nvim.write("Answer in a line.")
         await nvim.keys(":Postil attach loa<Tab><CR>")
@@ -96,8 +94,8 @@ async def test_the_batch_is_composed_previewed_and_withdrawn(sandbox):
         assert "detached note" not in preview
         await nvim.keys("q")
 
-        turn = agent.model.hold()
-        await agent.dsh.prompt(agent.session, "Keep busy.")
+        turn = model.hold()
+        await dsh.prompt(session, "Keep busy.")
         await nvim.see("running")
         await nvim.keys("gs")
         await nvim.see("[1] ◌ queued", ":Postil withdraw")
@@ -106,17 +104,19 @@ async def test_the_batch_is_composed_previewed_and_withdrawn(sandbox):
         await nvim.command("Postil stop")
         await nvim.see_no("running")
         turn.release()
-        assert not any(request.batches for request in agent.model.requests)
+        assert not any(request.batches for request in model.requests)
 
         await nvim.command("Postil attach load test.txt")
         await nvim.see("+ load test.txt")
         await nvim.keys("gs")
         await nvim.see("✓ processed  kept note")
-        assert len(agent.model.requests[-1].batches) == 1
-        assert "load test.txt" in json.dumps(agent.model.requests[-1].body)
+        assert len(model.requests[-1].batches) == 1
+        assert "load test.txt" in json.dumps(model.requests[-1].body)
 
 
-async def test_a_failed_batch_is_discarded_or_retried_in_an_agent_that_asks_for_approval(sandbox):
+async def test_a_failed_batch_is_discarded_or_retried_in_an_agent_that_asks_for_approval(
+    sandbox, model
+):
     sandbox.env["DSH_PERMISSION_MODE"] = "read-only"
     gate = Gate(sandbox)
 
@@ -127,21 +127,21 @@ async def test_a_failed_batch_is_discarded_or_retried_in_an_agent_that_asks_for_
         await dsh.kill()
         await nvim.see("[1] ✗ failed", "1 failed", ":Postil retry | discard")
 
-    async with reviewing(sandbox, [gate.patch]) as (nvim, agent):
+    async with reviewing(sandbox, model, [gate.patch]) as (nvim, dsh, session):
         await nvim.annotate("bounded queue", "write it down")
-        await crash_while_it_takes_the_batch(nvim, agent.dsh)
+        await crash_while_it_takes_the_batch(nvim, dsh)
         await nvim.command("Postil discard")
         await nvim.see("[1] ○ draft", "closed")
 
         gate.open()
-        async with UserDsh(sandbox, agent.model, patches=[gate.patch]) as dsh:
-            await dsh.resume(agent.session)
+        async with UserDsh(sandbox, model, patches=[gate.patch]) as dsh:
+            await dsh.resume(session)
             await nvim.see_no("closed")
             await crash_while_it_takes_the_batch(nvim, dsh)
 
         wider = {"sandbox_permissions": "workspace-write", "justification": "to save it"}
-        agent.model.call("write", {"file_path": "denied.txt", "content": "x", **wider})
-        agent.model.call("write", {"file_path": "allowed.txt", "content": "x", **wider})
+        model.call("write", {"file_path": "denied.txt", "content": "x", **wider})
+        model.call("write", {"file_path": "allowed.txt", "content": "x", **wider})
         await nvim.command("Postil retry")
         await nvim.see("(S)tart the agent")
         await nvim.keys("s")
@@ -157,12 +157,11 @@ async def test_a_failed_batch_is_discarded_or_retried_in_an_agent_that_asks_for_
             await nvim.keys(key)
         await nvim.see("[1] ✓ processed")
         assert [path.name for path in sandbox.work.glob("*.txt")] == ["allowed.txt"]
-        assert len(agent.model.requests[-1].batches) == 1
+        assert len(model.requests[-1].batches) == 1
 
 
-async def test_each_rewrite_asks_first_and_changes_what_the_model_sees(sandbox):
-    async with reviewing(sandbox) as (nvim, agent):
-        model = agent.model
+async def test_each_rewrite_asks_first_and_changes_what_the_model_sees(sandbox, model):
+    async with reviewing(sandbox, model) as (nvim, dsh, session):
         await nvim.command("Postil again")
         await nvim.see("(A)nswer again")
         await nvim.keys("<Esc>")
@@ -193,7 +192,7 @@ async def test_each_rewrite_asks_first_and_changes_what_the_model_sees(sandbox):
         )
 
         turn = model.hold()
-        await agent.dsh.prompt(agent.session, "And at night?")
+        await dsh.prompt(session, "And at night?")
         await until(lambda: turn.held, "the turn to begin")
         assert "Shed old requests." in turn.request
         assert "Shed the load." not in turn.request
@@ -212,45 +211,44 @@ async def test_each_rewrite_asks_first_and_changes_what_the_model_sees(sandbox):
         assert "And at night?" not in model.requests[-1]
 
 
-async def test_notes_on_a_turn_diff_and_a_file_go_in_one_batch(sandbox):
+async def test_notes_on_a_turn_diff_and_a_file_go_in_one_batch(sandbox, model):
     program()
     await install_bridge(sandbox)
-    with ScriptedModel() as model:
-        model.call("write", {"file_path": "worker.py", "content": "size = 10\nretries = 2\n"})
-        model.say("I wrote the worker.")
-        async with WebDsh(sandbox, model) as dsh, Neovim(sandbox) as nvim:
-            await dsh.create("Write the worker.")
-            await nvim.command("Postil")
-            await nvim.see("I wrote the worker.")
-            await nvim.keys("D")
-            await nvim.see("turn 1 of", "+retries = 2")
-            await nvim.annotate("retries = 2", "why two?")
+    model.call("write", {"file_path": "worker.py", "content": "size = 10\nretries = 2\n"})
+    model.say("I wrote the worker.")
+    async with WebDsh(sandbox, model) as dsh, Neovim(sandbox) as nvim:
+        await dsh.create("Write the worker.")
+        await nvim.command("Postil")
+        await nvim.see("I wrote the worker.")
+        await nvim.keys("D")
+        await nvim.see("turn 1 of", "+retries = 2")
+        await nvim.annotate("retries = 2", "why two?")
 
-            await nvim.command("edit worker.py")
-            await nvim.keys("Ounsaved = True<Esc>0ve:Postil note<CR>")
-            await nvim.see("Note on “unsaved” for DeepSeek Harness")
-            await nvim.write("is this needed?")
-            await nvim.see("[2] ○ draft  is this needed?")
-            assert "postil" not in await nvim.lua("return vim.fn.execute('map <buffer>')")
-            await nvim.keys("ggOimport os<Esc>")
-            await nvim.see("○ draft · moved")
-            assert await nvim.passages() == ["unsaved"]
+        await nvim.command("edit worker.py")
+        await nvim.keys("Ounsaved = True<Esc>0ve:Postil note<CR>")
+        await nvim.see("Note on “unsaved” for DeepSeek Harness")
+        await nvim.write("is this needed?")
+        await nvim.see("[2] ○ draft  is this needed?")
+        assert "postil" not in await nvim.lua("return vim.fn.execute('map <buffer>')")
+        await nvim.keys("ggOimport os<Esc>")
+        await nvim.see("○ draft · moved")
+        assert await nvim.passages() == ["unsaved"]
 
-            await nvim.command("Postil list")
-            await nvim.see("turn 1 worker.py || [1] ○ draft  “retries = 2”  why two?")
-            await nvim.command("Postil send")
-            await nvim.see("|| [1] ✓ processed", "|| [2] ✓ processed")
-            request = model.requests[-1]
-            assert request.count("why two?") == request.count("is this needed?") == 1
+        await nvim.command("Postil list")
+        await nvim.see("turn 1 worker.py || [1] ○ draft  “retries = 2”  why two?")
+        await nvim.command("Postil send")
+        await nvim.see("|| [1] ✓ processed", "|| [2] ✓ processed")
+        request = model.requests[-1]
+        assert request.count("why two?") == request.count("is this needed?") == 1
 
-            await nvim.keys("gg<CR>")
-            await nvim.see("turn 1 of")
-            assert await nvim.line() == "retries = 2"
-            await nvim.command("Postil answer")
-            await nvim.until("return vim.fn.getline('.'):find('scripted answer to note 1')")
-            await nvim.command("Postil source")
-            await nvim.see("turn 1 of")
+        await nvim.keys("gg<CR>")
+        await nvim.see("turn 1 of")
+        assert await nvim.line() == "retries = 2"
+        await nvim.command("Postil answer")
+        await nvim.until("return vim.fn.getline('.'):find('scripted answer to note 1')")
+        await nvim.command("Postil source")
+        await nvim.see("turn 1 of")
 
-            await nvim.command("cclose | buffer worker.py | %s/unsaved/gone/")
-            await nvim.see("cannot find “unsaved”")
-            assert await nvim.passages() == []
+        await nvim.command("cclose | buffer worker.py | %s/unsaved/gone/")
+        await nvim.see("cannot find “unsaved”")
+        assert await nvim.passages() == []

@@ -82,7 +82,7 @@ function M.name(field)
   end
   local taken = select(2, markup(session)) + vim.api.nvim_strwidth(M.name("agent")) + 5
   local turn = vim.b.postil_turn and ("turn %d of "):format(vim.b.postil_turn) or ""
-  return text.clip(turn .. session.title, math.max(8, vim.api.nvim_win_get_width(0) - taken))
+  return text.clip(turn .. session.title, math.max(1, vim.api.nvim_win_get_width(0) - taken))
 end
 
 function M.state()

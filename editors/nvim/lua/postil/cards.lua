@@ -75,7 +75,7 @@ local function remarks_on(note, match)
   add(note.source.whole, note.source.path and "whole file" or "whole reply")
   add(note.kind == "highlight-only", "highlight")
   add(note.supplementalTo, "supplement")
-  add(match == "moved", "moved")
+  add(match == "moved", note.source.whole and "changed since" or "moved")
   add(match == "orphaned", "cannot find " .. looks.subject(note, 30))
   add(not note.inContext, "out of context")
   return remarks
@@ -135,7 +135,10 @@ local function composer_card(session, width)
     return nil
   end
   local card = new_card("PostilDraft", width)
-  local remarks = { text.count(attached, "note"), ":Postil send" }
+  local remarks = { ":Postil send" }
+  if attached > 0 then
+    table.insert(remarks, 1, text.count(attached, "note"))
+  end
   card:headed("Next batch", remarks, composer.overallRequirement)
   for _, path in ipairs(composer.attachments) do
     card:paragraph(vim.fn.fnamemodify(path, ":~:."), "PostilMuted", "+ ")

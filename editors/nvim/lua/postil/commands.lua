@@ -155,6 +155,10 @@ function M.map_keys(buf)
   local operator = config.key("operator", "c")
   map("n", operator, "operator", "write a note on a motion")
   map("x", operator, "note", "write a note on the selection")
+  if operator and not vim.endswith(operator, ">") then
+    local options = { buffer = buf, desc = "Postil: write a note on the line" }
+    vim.keymap.set("n", operator .. operator:sub(-1), M.plug("operator") .. "_", options)
+  end
 end
 
 function M.show_keys()

@@ -1,5 +1,4 @@
--- The words, signs and colours for a note's phase. Each differs in all three where it matters, so
--- that none depends on colour alone.
+-- The words, signs and colours for a note's phase. No phase is told by its colour alone.
 
 local text = require("postil.text")
 
@@ -16,7 +15,7 @@ local PHASES = {
   skipped = { sign = "»", word = "skipped", group = "PostilSkipped" },
   processed = { sign = "✓", word = "processed", group = "PostilProcessed" },
 }
-local DETACHED = { sign = "·", word = "detached", group = "PostilMuted" }
+local DETACHED = { sign = "○", word = "detached", group = "PostilMuted" }
 
 local LINKS = {
   PostilDraft = "DiagnosticHint",
@@ -26,12 +25,12 @@ local LINKS = {
   PostilSkipped = "DiagnosticWarn",
   PostilFailed = "DiagnosticError",
   PostilProcessed = "DiagnosticOk",
-  PostilPassage = "LspReferenceText",
+  PostilPassage = "DiffText",
   PostilCollapsed = "Underlined",
   PostilEditing = "Visual",
   PostilCard = "CursorLine",
-  PostilNote = "Italic",
-  PostilAnswer = "Comment",
+  PostilNote = "PostilCard",
+  PostilAnswer = "PostilCard",
   PostilMuted = "Comment",
   PostilOutOfContext = "Comment",
   PostilAgent = "Title",
@@ -62,7 +61,7 @@ end
 
 ---"[2]"
 function M.number(note)
-  return ("[%s]"):format(note.ordinal or "·")
+  return ("[%s]"):format(note.ordinal or "-")
 end
 
 ---"[2] ✓ processed"

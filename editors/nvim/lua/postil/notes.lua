@@ -123,7 +123,8 @@ function M.whole()
     local message = view.messages[cursor.message(view)] or task.fail("there is no reply here.")
     capture(view, { messageId = message.messageId })
   else
-    capture(view, { uri = view.uri, content = view:content() })
+    -- A saved file is left to the daemon, which can also take one that is not text.
+    capture(view, { uri = view.uri, content = vim.bo[view.buf].modified and view:content() or nil })
   end
 end
 

@@ -74,6 +74,7 @@ function M.open(context)
   vim.fn.setqflist({}, reuse and "r" or " ", what)
   list = { id = vim.fn.getqflist({ id = 0 }).id, session = session, changes = 0 }
   vim.cmd.copen({ mods = context.mods })
+  vim.wo[0][0].wrap = false
 end
 
 ---@async

@@ -215,12 +215,28 @@ function M.here()
   return session
 end
 
+---Whether an update is only the echo of a keystroke in an open editor, which nothing here draws.
+local function is_keystroke(session, update)
+  return vim.iter(update):all(function(field, value)
+    if field == "buffers" then
+      return vim.iter(value):all(function(buffer)
+        return not (buffer.suspended or (session.buffers[buffer.bufferId] or {}).suspended)
+      end)
+    end
+    return field == "session" or field == "revision" or vim.deep_equal(value, {})
+  end)
+end
+
 connection.on["postil/statusChanged"] = function(update)
   if early[update.session] then
     table.insert(early[update.session], update)
   end
   local session = M.all[update.session]
-  if session and session.online and merge(session, update) then
+  if not (session and session.online) then
+    return
+  end
+  local unseen = is_keystroke(session, update)
+  if merge(session, update) and not unseen then
     M.announce(session, {
       document = update.documentVersion ~= nil,
       notes = #(update.annotations or {}) + #(update.removed or {}) > 0,

@@ -9,7 +9,7 @@ local text = require("postil.text")
 
 local M = {}
 
-local HOLD_MS = 3000
+local HOLD_MS = 5000
 
 ---@type table<thread, postil.TaskOptions>
 local running = setmetatable({}, { __mode = "k" })

@@ -74,12 +74,7 @@ local function pieces(word, width)
   return parts
 end
 
----Breaks text into at most `limit` lines of `width` cells.
----@param text string
----@param width integer
----@param limit integer
----@return string[] lines, boolean cut
-function M.wrap(text, width, limit)
+local function wrap(text, width, limit)
   text = M.printable(text):gsub("^%s*\n", "")
   local shown = vim.fn.strcharpart(text, 0, (width + 1) * (limit + 1), true)
   local lines = {}
@@ -101,6 +96,26 @@ function M.wrap(text, width, limit)
     table.insert(lines, line)
   end
   return vim.list_slice(lines, 1, limit), #lines > limit or #shown < #text
+end
+
+-- Every change draws every note again, and wrapping is most of that work.
+local MAX_REMEMBERED = 4000
+local wrapped, remembered = {}, 0
+
+---Breaks text into at most `limit` lines of `width` cells.
+---@param text string
+---@param width integer
+---@param limit integer
+---@return string[] lines, boolean cut
+function M.wrap(text, width, limit)
+  local key = ("%d %d "):format(width, limit) .. text
+  if not wrapped[key] then
+    if remembered == MAX_REMEMBERED then
+      wrapped, remembered = {}, 0
+    end
+    wrapped[key], remembered = { wrap(text, width, limit) }, remembered + 1
+  end
+  return unpack(wrapped[key])
 end
 
 ---"1 note", "2 notes".

@@ -68,7 +68,9 @@ function View:content()
       return after ~= #line + 1 and " " or nil
     end)
   end
-  return table.concat(lines, ending) .. (options.endofline and ending or "")
+  -- The mark and the line ends make an unchanged file hash as it does on disk.
+  local bom = options.bomb and "\239\187\191" or ""
+  return bom .. table.concat(lines, ending) .. (options.endofline and ending or "")
 end
 
 ---The words of a document or diff in an LSP range.
@@ -214,7 +216,9 @@ end
 
 sessions.listen(function(session, change)
   for _, view in pairs(M.all) do
-    if view.session == session then
+    -- By key, since a diff can outlive the closing of its session.
+    if view.session.key == session.key then
+      view.session = session
       view.version = session.online and view.version or nil
       view.outdated = view.outdated or change.document
       view:redraw()
