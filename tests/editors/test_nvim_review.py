@@ -31,7 +31,7 @@ def skipping(*ordinals):
 
 
 async def test_notes_are_sent_answered_resent_and_collapsed(sandbox, model):
-    async with reviewing(sandbox, model) as (nvim, dsh, session):
+    async with reviewing(sandbox, model) as (nvim, *_):
         assert (await nvim.line()).startswith("Use a ")
         await nvim.annotate("bounded queue", "why bounded?")
         await nvim.keys("G?cache<CR><CR>")
