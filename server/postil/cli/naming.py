@@ -161,7 +161,7 @@ def _unnamed(run: Invocation, preferences: tuple[Preference, ...]) -> Json:
 
 def _is_open(entry: Json, newest: Json) -> bool:
     """A text never closes, so it counts as open only until something newer happens."""
-    return bool(entry is newest if entry["host"] == "text" else entry["activity"] != "closed")
+    return bool(entry is newest if entry["byHand"] else entry["activity"] != "closed")
 
 
 def _among(run: Invocation, sessions: list[Json]) -> Json:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal, get_args
+from typing import get_args
 
 from attrs import evolve, frozen
 
+from postil.core.annotation import NoteStatus
 from postil.core.batch import Batch, Note
 from postil.core.browser_journal import replay
 from postil.core.json_fields import Fields, invalid, valid_id
@@ -15,8 +16,6 @@ from postil.core.refusal import Refusal
 from postil.core.sources import GitDiffSource, Source
 from postil.text.positions import clean
 from postil.text.selectors import Anchor
-
-NoteStatus = Literal["draft", "queued", "sent", "processed"]
 
 # The current name first. A plugin reads an older key only when the newer ones are absent.
 _KEY_PREFIXES = ("dsh-annotation:v1:", "dsh-inline-comments:v1:", "dsh-inline-annotations:v1:")

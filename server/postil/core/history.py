@@ -85,7 +85,7 @@ class History:
             return False
         submission = frozen_submission(batch, message.text, self._ledger.next_order())
         if known:
-            same = [note.id for note in batch.notes] == list(known.notes)
+            same = list(submission.notes) == list(known.notes)
             submission = evolve(known, batch=batch, notes=known.notes if same else submission.notes)
         if message.handed_off and known and not known.holds_notes:
             return False

@@ -133,6 +133,10 @@ class Submission:
     message_id: str | None = None
     outcome: Outcome | None = None
 
+    def __attrs_post_init__(self) -> None:
+        if not self.notes or self.notes.keys() != {note.id for note in self.batch.notes}:
+            raise ValueError("a submission has one status for each note of its batch")
+
     @property
     def id(self) -> str:
         return self.batch.id

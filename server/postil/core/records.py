@@ -11,11 +11,22 @@ from cattrs.strategies import configure_tagged_union
 
 from postil.core.ledger import KINDS, Kind, Record
 from postil.core.sources import Source
+from postil.text.positions import clean
 from postil.text.selectors import Structure
 
 _TYPES = {kind: record_type for record_type, kind in KINDS.items()}
 
+
+def _exactly(value: object, cls: type) -> object:
+    """cattrs would make "None" of a null."""
+    if type(value) is not cls:
+        raise TypeError
+    return clean(value) if isinstance(value, str) else value
+
+
 converter = Converter(detailed_validation=False)
+for _scalar in (str, int, bool):
+    converter.register_structure_hook(_scalar, _exactly)
 configure_tagged_union(Source, converter, tag_name="type")
 configure_tagged_union(Structure, converter, tag_name="type")
 

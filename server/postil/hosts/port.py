@@ -202,6 +202,8 @@ class Host(ABC):
     name: str
     # What people call the agent.
     title: str
+    # No agent is in reach, so every batch is handed off.
+    by_hand = False
 
     def __init__(self, home: Path) -> None:
         self.home = home

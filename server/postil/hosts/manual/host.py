@@ -138,6 +138,7 @@ class _TextSession(HostSession):
 class ManualHost(Host):
     name = "text"
     title = "Text"
+    by_hand = True
 
     def create(self, text: str, title: str, cwd: str) -> str:
         """The id of the session that begins with `text`. Blocks."""

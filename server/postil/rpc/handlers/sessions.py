@@ -68,6 +68,7 @@ async def sessions(editor: Editor, given: params.SessionsParams) -> results.Sess
                 activity=desk.controller.state.presence.activity if desk else info.activity,
                 subagent=info.subagent,
                 archived=info.archived,
+                by_hand=host.by_hand,
                 drafts=counts.drafts,
                 notes=counts.notes,
                 outbox=counts.outbox,

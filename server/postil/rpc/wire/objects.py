@@ -27,6 +27,7 @@ class Session:
     activity: Activity
     subagent: bool
     archived: bool
+    by_hand: bool
     drafts: int
     notes: int
     outbox: int
