@@ -15,6 +15,7 @@ from attrs import asdict, evolve
 from postil.core.controller import AnnotationController
 from postil.core.effects import Effect, LookAgain, Notice
 from postil.core.presence import Capability, Obstacle
+from postil.core.reading import excerpt
 from postil.core.refusal import Reason, Refusal
 from postil.core.settings import Settings
 from postil.core.state import count
@@ -88,7 +89,9 @@ class LiveSession:
 
     @property
     def title(self) -> str:
-        return self.controller.transcript.title or self.info.title
+        transcript = self.controller.transcript
+        opening = (excerpt(each.text, 60) for each in transcript.messages[:1])
+        return transcript.title or self.info.title or next(opening, self.info.id)
 
     @property
     def warnings(self) -> list[str]:

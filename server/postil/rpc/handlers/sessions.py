@@ -62,7 +62,7 @@ async def sessions(editor: Editor, given: params.SessionsParams) -> results.Sess
                 session=key,
                 host=host.name,
                 agent=host.title,
-                title=(desk and desk.controller.transcript.title) or info.title,
+                title=desk.session.title if desk else info.title,
                 cwd=info.cwd,
                 updated_at=info.updated_at,
                 activity=desk.controller.state.presence.activity if desk else info.activity,
