@@ -42,6 +42,16 @@ BROWSER_FLAGS = [
     "--disable-sync",
 ]
 
+_AFTER_CURSOR = """() => {
+  const editor = document.querySelector(".editor-group-container.active .monaco-editor");
+  const { left, top, height } = editor.querySelector(".cursor").getBoundingClientRect();
+  const rest = document.caretRangeFromPoint(left + 1, top + height / 2);
+  const line = rest?.startContainer.parentElement.closest(".view-line");
+  if (!line) return null;
+  rest.setEndAfter(line);
+  return rest.toString().replaceAll("\\u00a0", " ");
+}"""
+
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -124,6 +134,7 @@ class Window:
         self.keyboard = page.keyboard
         self._settings_file = settings_file
         self.status = page.locator('.statusbar-item[id="postil.postil.status"]')
+        self.cursor = page.locator('[id="status.editor.selection"]')
         self.tab = page.locator(".editor-group-container.active .tab.active")
         self.editor = page.locator(".editor-group-container.active .monaco-editor").first
         self.lines = self.editor.locator(".view-lines").first
@@ -162,7 +173,9 @@ class Window:
 
     async def open_latest(self):
         await self.keyboard.press("Control+Alt+p")
-        await expect(self.page.locator('.monaco-editor.focused[data-uri^="postil:"]')).to_be_visible()
+        await expect(
+            self.page.locator('.monaco-editor.focused[data-uri^="postil:"]')
+        ).to_be_visible()
 
     async def open_file(self, name):
         await self.keyboard.press("Control+p")
@@ -171,14 +184,16 @@ class Window:
         await expect(self.editor).to_contain_class("focused")
 
     async def select(self, words):
-        """Select the next occurrence of `words`, by the editor's own search."""
+        """Select the first occurrence of `words`, by the editor's own search."""
         await self.editor.locator(".native-edit-context, textarea.inputarea").first.focus()
+        await self.keyboard.press("Control+Home")
         await self.keyboard.press("Control+f")
-        find = self.editor.locator(".find-widget.visible")
-        await find.get_by_role("textbox", name="Find").fill(words)
-        await expect(find.locator(".matchesCount")).to_have_text(re.compile(r"\d+ of \d+"))
+        search = self.editor.locator(".find-widget.visible").get_by_role("textbox", name="Find")
+        await search.fill("")
+        await search.fill(words)
+        await expect(self.cursor).to_contain_text(f"({len(words)} selected)")
         await self.keyboard.press("Escape")
-        await expect(self.page.locator('[id="status.editor.selection"]')).to_contain_text("selected")
+        await expect(self.editor.locator(".find-widget.visible")).to_have_count(0)
 
     async def type(self, text):
         """Add to the open note, once it has taken the keyboard by itself."""
@@ -209,6 +224,23 @@ class Window:
         said = await self.dialog.inner_text()
         await choice.click()
         return said
+
+    async def press(self, where, button):
+        """Press a button of a thread, a row or a notification."""
+        await where.hover()
+        await where.get_by_role("button", name=button).first.click()
+
+    async def menu(self, title):
+        # A menu ignores clicks for its first moments, but not keys.
+        item = self.page.get_by_role("menuitem", name=title)
+        await item.hover()
+        await self.keyboard.press("Enter")
+
+    async def cursor_is_before(self, words):
+        async def there():
+            return (await self.page.evaluate(_AFTER_CURSOR) or "").startswith(words)
+
+        await until(there, f"the cursor to be before {words!r}")
 
     async def clipboard(self):
         return await self.page.evaluate("navigator.clipboard.readText()")

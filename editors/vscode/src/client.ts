@@ -22,7 +22,7 @@ export async function startServer(): Promise<ChildProcessWithoutNullStreams> {
     const missing = (error as NodeJS.ErrnoException).code === "ENOENT";
     throw new Problem(
       missing
-        ? `Cannot find "${program}". Install it with "uv tool install ." in a checkout of Postil, ` +
+        ? `Cannot find "${program}". Install it with "uv tool install ." in a clone of Postil, ` +
             `or set postil.path to where it is.`
         : `Cannot run "${program}": ${describe(error)}`,
       [
