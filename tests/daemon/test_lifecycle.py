@@ -82,7 +82,7 @@ async def test_the_daemon_stops_gracefully(serve, daemon, sandbox, how):
         assert stopper.status() == 0
     else:
         psutil.Process(daemon()).terminate()
-    assert editor.status() == 1
+    assert editor.status() == (0 if how == "quit" else 1)
     await until(lambda: daemon() is None, "the daemon to stop")
     assert not (sandbox.postil_home / "daemon.sock").exists()
     assert (sandbox.postil_home / "daemon.log").read_text().endswith("Stopped\n")

@@ -184,7 +184,7 @@ class _Server:
         self, peer: Peer, env: Mapping[str, str], warning: str | None
     ) -> Connection:
         connection = Connection(peer, env)
-        quit = Route(lambda _, params: self._quit(connection, params), QuitParams, NoneType, True)
+        quit = Route(lambda _, params: self._quit(params), QuitParams, NoneType, True)
         with ExitStack() as on_leaving:
 
             def connect() -> tuple[object, lsp.ServerCapabilities]:
@@ -207,14 +207,16 @@ class _Server:
         self._connections.remove(connection)
         self._client_left.set()
 
-    def _quit(self, connection: Connection, params: QuitParams) -> None:
+    def _quit(self, params: QuitParams) -> None:
         if self._app.busy and not params.force:
             raise Refusal(
                 Reason.RUNNING,
                 "Postil is delivering notes or running an agent. "
                 "Wait for that to finish, or run `postil stop --force`.",
             )
-        connection.end(0)
+        # Editors restart a server that fails, which would undo what the user asked for.
+        for connection in self._connections:
+            connection.end(0)
         self._leave("asked to")
 
 
