@@ -18,14 +18,14 @@ from postil.hosts.port import Requester, Surroundings
 
 # Our DSH stays this long after its last work, since one request often follows another.
 LINGER = 2.0
+# A DSH that is silent for this long is taken to hang.
+PULSE_TIME = 10.0
 
 NOT_LIVE = Obstacle(
     Reason.NOT_LIVE, "This session is closed. Open it in DSH, or let Postil start DSH for it."
 )
 _SET_UP = "Run `postil setup dsh`, then restart DSH."
-_HUNG = Obstacle(
-    Reason.UNAVAILABLE, "The DSH that has this session open is not answering. Resume or restart it."
-)
+_HUNG = Obstacle(Reason.UNAVAILABLE, "DSH is not answering. Resume or restart it, then try again.")
 
 
 class Holder:
@@ -129,7 +129,9 @@ class Holder:
                 await self.look()
         route = self.route
         if isinstance(route, Link):
-            if route is not self.link:
+            holds = route is self.link
+            await _require_pulse(route)
+            if not holds:
                 await route.call_for_status("open", START_TIME)
             return route
         if route is not NOT_LIVE or not requester.start_agent:
@@ -161,6 +163,14 @@ class Holder:
         stirred, self._stirred = self._stirred, anyio.Event()
         stirred.set()
         self._surroundings.changed()
+
+
+async def _require_pulse(link: Link) -> None:
+    """A suspended DSH would act on a request when it wakes, long after we reported a failure."""
+    with anyio.move_on_after(PULSE_TIME):
+        await link.call_for_status("status")
+        return
+    raise _HUNG.refusal()
 
 
 async def _is_done(own: OwnDsh) -> bool:
