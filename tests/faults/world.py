@@ -192,6 +192,7 @@ class Mirror:
         self._told = told
 
     def open(self, desk):
+        desk.users.add(self)
         desk.subscribe(self)
         self.revision = desk.session.audience.revision
         self.notes = {view.note.id: view for view in desk.controller.views()}

@@ -153,7 +153,7 @@ class Session:
         ("annotations", "annotationId", "removed"),
         ("submissions", "submissionId", "removedSubmissions"),
         ("buffers", "bufferId", "removedBuffers"),
-        ("operations", "operationId", None),
+        ("operations", "operationId", "removedOperations"),
     )
 
     def __init__(self, client, key):
@@ -191,7 +191,7 @@ class Session:
                 statuses = self.seen.setdefault(each[id_field], [])
                 if statuses[-1:] != [each.get("status")]:
                     statuses.append(each.get("status"))
-            for gone in change.get(removed, ()):
+            for gone in change[removed]:
                 del known[gone]
         simple = ("revision", "composer", "activity", "capabilities", "warnings", "documentVersion")
         self.state.update({name: change[name] for name in simple if name in change})

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from postil.core import payload
 from postil.core.batch import AttachmentIdentity, Batch, Note
+from postil.core.json_fields import Fields
 from postil.core.refusal import Reason, Refusal
 from postil.core.sources import FileSource, GitDiffSource, Lines, MessageSource, TurnDiffSource
 from postil.text.selectors import Anchor, CodeLines, Quote, Span, TableCells
@@ -96,7 +97,7 @@ def test_a_file_range_has_columns_from_zero_and_a_digest_of_its_quote():
 def test_a_bare_carriage_return_ends_no_line_for_the_plugin():
     note = dumped(FileSource("a", DIGEST, 3, Lines(1, 1, 2, 2)), anchor("a\rb"))
     assert (note["source"]["endLine"], note["source"]["endColumn"]) == (1, 3)
-    assert payload.parse_note(note, "session 1").source.lines == Lines(1, 1, 2, 2)
+    assert payload.read_note(Fields(note, "note"), "session 1").source.lines == Lines(1, 1, 2, 2)
 
 
 @pytest.mark.parametrize(

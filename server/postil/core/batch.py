@@ -10,6 +10,9 @@ from postil.text.selectors import Anchor
 Locale = Literal["en", "zh"]
 Mode = Literal["answer", "rewrite", "modify"]
 
+# The creation time of what was rebuilt from a prompt's words, which say less than its record did.
+UNDATED = 0
+
 
 @frozen
 class Note:

@@ -52,9 +52,10 @@ class AnnotationController:
         self.state = State(session_id, self.ledger, self.reading, settings, new_id)
         self.notebook = Notebook(self.state)
         self.sending = Sending(self.state, self.notebook)
-        self.history = History(self.state, self.sending)
+        self.history = History(self.state, self.notebook, self.sending)
         self.rewrites = Rewrites(self.state, self.sending)
-        self.transfer = Transfer(self.state, self.sending, self.history)
+        self.transfer = Transfer(self.state, self.notebook, self.sending, self.history)
+        self._bookmark = self.history.bookmark
 
     def _stored_batch(self, submission_id: str) -> Batch | None:
         submission = self.ledger.submissions.get(submission_id)
@@ -63,12 +64,14 @@ class AnnotationController:
     def begin(self, now: int) -> None:
         self.state.now = now
         self.state.effects = []
+        self._bookmark = self.history.bookmark
 
     def finish(self) -> Step:
         return Step(self.ledger.changed(), self.ledger.settle(), self.state.effects)
 
     def abort(self) -> None:
         self.ledger.roll_back()
+        self.history.bookmark = self._bookmark
 
     def recover(self) -> None:
         """The first step after loading: no client is writing, and no host call is in flight."""

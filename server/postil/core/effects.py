@@ -4,6 +4,8 @@ from typing import Literal
 
 from attrs import frozen
 
+from postil.core.outbox import Intent
+
 
 @frozen
 class Deliver:
@@ -15,6 +17,7 @@ class TakeBack:
     """Finish a withdrawal or discard that a restart interrupted."""
 
     submission_id: str
+    intent: Intent
 
 
 @frozen

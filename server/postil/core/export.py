@@ -1,16 +1,21 @@
 """A session's notes as a file: Markdown to read, or JSON to import again."""
 
-from typing import Any, get_args
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 from attrs import frozen
 
 from postil.core import records
+from postil.core.diffs import TurnDiff
 from postil.core.ledger import KINDS, Kind, Record
 from postil.core.reading import excerpt
 from postil.core.refusal import Reason, Refusal
 from postil.core.sources import FileSource, MessageSource, Source, TurnDiffSource
 from postil.core.views import NoteView
 from postil.text.markdown import fenced
+
+T = TypeVar("T")
 
 FORMAT = "postil-export"
 EXPORT_VERSION = 1
@@ -20,12 +25,14 @@ EXPORT_VERSION = 1
 class Export:
     session: str
     records: list[Record]
+    diffs: list[TurnDiff]
 
 
 def dump(export: Export) -> dict[str, Any]:
     tables: dict[str, list[object]] = {f"{kind}s": [] for kind in get_args(Kind)}
     for record in export.records:
         tables[f"{KINDS[type(record)]}s"].append(records.dump(record))
+    tables["diffs"] = [records.dump(diff) for diff in export.diffs]
     return {"format": FORMAT, "version": EXPORT_VERSION, "session": export.session, **tables}
 
 
@@ -38,18 +45,22 @@ def load(value: object) -> Export | None:
         raise Refusal(Reason.INVALID, message)
     if not isinstance(session := value.get("session"), str):
         raise Refusal(Reason.INVALID, "This export names no session.")
-    found = []
+    found: list[Record] = []
     for kind in get_args(Kind):
-        table = value.get(f"{kind}s", [])
-        if not isinstance(table, list):
-            raise Refusal(Reason.INVALID, f"In this export, `{kind}s` is not a list.")
-        for index, fields in enumerate(table):
-            try:
-                found.append(records.load(kind, fields))
-            except ValueError as error:
-                message = f"In this export, `{kind}s[{index}]` is {error}. Nothing was imported."
-                raise Refusal(Reason.INVALID, message) from error
-    return Export(session, found)
+        found += _rows(value, f"{kind}s", partial(records.load, kind))
+    return Export(session, found, list(_rows(value, "diffs", records.load_diff)))
+
+
+def _rows(export: dict[str, object], name: str, read: Callable[[object], T]) -> Iterator[T]:
+    table = export.get(name, [])
+    if not isinstance(table, list):
+        raise Refusal(Reason.INVALID, f"In this export, `{name}` is not a list.")
+    for index, fields in enumerate(table):
+        try:
+            yield read(fields)
+        except ValueError as error:
+            message = f"In this export, `{name}[{index}]` is {error}. Nothing was imported."
+            raise Refusal(Reason.INVALID, message) from error
 
 
 def markdown(title: str, notes: list[NoteView]) -> str:

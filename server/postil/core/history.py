@@ -6,17 +6,18 @@ no longer holds is never taken back.
 
 import re
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from postil.core.annotation import Annotation
-from postil.core.batch import Batch, Note
+from postil.core.batch import Batch
 from postil.core.effects import LookAgain, Notice
 from postil.core.markers import Acknowledgement
+from postil.core.notebook import Notebook
 from postil.core.outbox import RELEASED, Answer, Submission, frozen_submission
 from postil.core.reading import Reply, read_reply
 from postil.core.refusal import Reason, Refusal
 from postil.core.sending import Sending
-from postil.core.state import State, count, digest
+from postil.core.state import State, count
 from postil.core.transcript import Message, Outcome
 from postil.text.projection import trimmed
 
@@ -26,28 +27,38 @@ _HEADING = re.compile(
 )
 
 
+@frozen
+class Bookmark:
+    """How much of the transcript has been reconciled."""
+
+    generation: int | None = None
+    arrivals: int = 0
+    context_changes: int = 0
+
+
 class History:
-    def __init__(self, state: State, sending: Sending) -> None:
+    def __init__(self, state: State, notebook: Notebook, sending: Sending) -> None:
         self._state = state
         self._ledger = state.ledger
         self._reading = state.reading
         self._transcript = state.reading.transcript
+        self._notebook = notebook
         self._sending = sending
-        self.rewind()
+        self.bookmark = Bookmark()
 
     def rewind(self) -> None:
         """Have the next `reconcile` go through the whole transcript."""
-        self._generation: int | None = None
-        self._arrivals = self._context_changes = 0
+        self.bookmark = Bookmark()
+        self._reading.forget()
 
     def reconcile(self) -> None:
         transcript, ledger = self._transcript, self._ledger
-        if self._generation != transcript.generation:
-            self.rewind()
-            self._generation = transcript.generation
+        seen = self.bookmark
+        if seen.generation != transcript.generation:
+            seen = Bookmark()
             ledger.touch(ledger.annotations)
         fresh: set[str] = set()
-        for position in dict.fromkeys(transcript.arrivals[self._arrivals :]):
+        for position in dict.fromkeys(transcript.arrivals[seen.arrivals :]):
             message = transcript.messages[position]
             if message.submission_id and self._on_batch(message, message.submission_id):
                 fresh.add(message.submission_id)
@@ -57,10 +68,11 @@ class History:
                 self._touch_notes_on(message.id)
             if operation := ledger.operations.get(message.operation_id or ""):
                 ledger.put(evolve(operation, status="done", error=None))
-        for message_id in transcript.context_changes[self._context_changes :]:
+        for message_id in transcript.context_changes[seen.context_changes :]:
             self._touch_notes_on(message_id)
-        self._arrivals = len(transcript.arrivals)
-        self._context_changes = len(transcript.context_changes)
+        self.bookmark = Bookmark(
+            transcript.generation, len(transcript.arrivals), len(transcript.context_changes)
+        )
         for submission_id in sorted(
             {*ledger.awaiting, *ledger.holding, ledger.last_sent() or "", *fresh}
         ):
@@ -110,17 +122,8 @@ class History:
                 ledger.put(Annotation(note, ledger.next_order(), deleted_at=deleted_at))
             elif latest is None or latest.order <= order:
                 if latest is None and local.note.text.strip() != note.text.strip():
-                    self.keep_beside(local.note, deleted_at=local.deleted_at)
+                    self._notebook.keep_beside(local)
                 ledger.put(evolve(local, note=note, selected=False))
-
-    def keep_beside(self, note: Note, *, deleted_at: int | None = None) -> bool:
-        """Keep another version of a note as an unselected draft. False if it is there already."""
-        kept_id = f"ann-{digest(note.id, note.text)[:10]}"
-        if kept_id in self._ledger.annotations:
-            return False
-        kept = evolve(note, id=kept_id, supplemental_to=note.id)
-        self._ledger.put(Annotation(kept, self._ledger.next_order(), deleted_at=deleted_at))
-        return True
 
     def _turn_edits_into_supplements(self, batch: Batch) -> None:
         sent = {note.id for note in batch.notes}
@@ -144,10 +147,12 @@ class History:
                     self._ledger.put(evolve(submission, answers=answers))
 
     def _supersedes(self, message: Message | None, answer: Answer | None) -> bool:
-        """The first answer stands, unless it has grown or was taken out of the context."""
-        if answer is None or message is None or answer.message_id in (None, message.id):
-            return answer is None or message is not None
-        earlier = self._transcript.get(answer.message_id or "")
+        """The first answer stands, unless it was pasted, has grown or has left the context."""
+        if answer is None or answer.message_id is None:
+            return True
+        if message is None or answer.message_id == message.id:
+            return message is not None
+        earlier = self._transcript.get(answer.message_id)
         return message.in_context and not (earlier and earlier.in_context)
 
     def _follow_turn(self, submission: Submission, *, fresh: bool) -> None:

@@ -125,6 +125,14 @@ class Notebook:
         )
         return Annotation(note, self._ledger.next_order(), selected=state.settings.auto_attach)
 
+    def keep_beside(self, other: Annotation, *, selected: bool = False) -> None:
+        """Keep another version of a note as a draft of its own. Repeating it adds nothing."""
+        kept_id = f"ann-{digest(other.id, other.note.text)[:10]}"
+        if kept_id not in self._ledger.annotations:
+            kept = evolve(other.note, id=kept_id, supplemental_to=other.id)
+            order = self._ledger.next_order()
+            self._ledger.put(Annotation(kept, order, selected, other.deleted_at))
+
     def cancel(self, buffer_id: str) -> None:
         if not self._saved_from(buffer_id) or buffer_id in self._ledger.buffers:
             self._ledger.remove(self.buffer(buffer_id))

@@ -22,7 +22,6 @@ __all__ = [
     "dump",
     "dump_note",
     "parse",
-    "parse_note",
     "read_batch",
     "read_note",
     "size",
@@ -96,11 +95,6 @@ def _present(**fields: object) -> Json:
 def parse(value: object) -> Batch:
     """Raises `Refusal(INVALID)`, naming the first field that is wrong."""
     return read_batch(Fields(value, "payload"))
-
-
-def parse_note(value: object, session_id: str) -> Note:
-    """The inverse of `dump_note`."""
-    return read_note(Fields(value, "annotation"), session_id)
 
 
 def read_batch(fields: Fields) -> Batch:

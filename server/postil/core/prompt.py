@@ -164,7 +164,9 @@ _WORDINGS: dict[Locale, _Wording] = {
     ),
 }
 
-_ID = r'"(?:[ !#-\[\]-~]|\\["\\bfnrt]|\\u[0-9a-f]{4})++"'
+# A JSON string in ASCII. Half a surrogate pair could not be stored, so it is no id.
+_ESCAPE = r"\\u(?!d[89a-f])[0-9a-f]{4}|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
+_ID = rf'"(?:[ !#-\[\]-~]|\\["\\bfnrt]|{_ESCAPE})++"'
 _HEADER = re.compile(rf"\[Postil ({_ID})\] ")
 _FENCE = re.compile(r"`{3,}")
 _NEWLINE = re.compile(r"\r\n?|\n")

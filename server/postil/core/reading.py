@@ -7,7 +7,7 @@ from contextlib import suppress
 from attrs import evolve, frozen
 
 from postil.core import markers, payload, prompt
-from postil.core.batch import Batch, Note
+from postil.core.batch import UNDATED, Batch, Note
 from postil.core.markers import Acknowledgement, Marker
 from postil.core.refusal import Refusal
 from postil.core.sources import FileSource, MessageSource, Source
@@ -56,7 +56,10 @@ class Reading:
     def _drop_stale(self) -> None:
         if self._generation != self.transcript.generation:
             self._generation = self.transcript.generation
-            self._replies, self._batches = {}, {}
+            self.forget()
+
+    def forget(self) -> None:
+        self._replies, self._batches = {}, {}
 
     def reply(self, message: Message) -> Reply:
         self._drop_stale()
@@ -98,9 +101,9 @@ class Reading:
         if written is None or not written.notes:
             return None
         earlier = self.transcript.messages[: self.transcript.position(message.id)]
-        replies = [each for each in reversed(earlier) if each.role == "assistant"]
+        replies = [each for each in earlier if each.role == "assistant"]
         notes = tuple(self._note_from_text(note, replies) for note in written.notes)
-        return Batch(written.submission_id, "", notes, 0, written.overall, written.locale)
+        return Batch(written.submission_id, "", notes, UNDATED, written.overall, written.locale)
 
     def _note_from_text(self, written: prompt.RecoveredNote, replies: list[Message]) -> Note:
         anchor = Anchor(Quote(written.exact, written.prefix, written.suffix, 0, len(written.exact)))
@@ -108,25 +111,24 @@ class Reading:
         if written.path is not None:
             source = FileSource(written.path, "", 0)
             replies = []
-        for reply in replies:
-            if found := self._anchor_in(reply, written):
-                source, anchor = MessageSource(reply.id, reply.seq), found
-                break
-        return Note(written.id, source, anchor, written.text, 0, written.supplemental_to)
+        fits = [(reply, each) for reply in replies for each in self._anchors_in(reply, written)]
+        if len(fits) == 1:
+            [(reply, anchor)] = fits
+            source = MessageSource(reply.id, reply.seq)
+        return Note(written.id, source, anchor, written.text, UNDATED, written.supplemental_to)
 
-    def _anchor_in(self, reply: Message, written: prompt.RecoveredNote) -> Anchor | None:
-        """The one place with these very words and this very context."""
+    def _anchors_in(self, reply: Message, written: prompt.RecoveredNote) -> list[Anchor]:
+        """The places with these very words and this very context."""
         if written.exact.strip()[:12] not in reply.text:
-            return None
+            return []
         hidden = self.reply(reply).hidden
         places = anchors.occurrences(reply.text, written.exact, hidden)
-        fitting = [
+        return [
             anchor
             for start, end in places
             if (anchor := anchors.capture(reply.text, start, end, hidden))
             and (anchor.quote.prefix, anchor.quote.suffix) == (written.prefix, written.suffix)
         ]
-        return fitting[0] if len(fitting) == 1 else None
 
     def text(self, message: Message) -> str:
         """What a list of messages shows of one."""

@@ -190,9 +190,14 @@ class Rewrites:
             notes = Request(text, (*kept, *request.annotation_ids))
             batch = self._sending.batch(evolve(notes, submission_id=self._state.new_id("sub")))
             return plan, prompt.render(batch, again=True), batch
-        if plan.batch and request.text is None and len(plan.prompts) == 1:
+        if plan.batch is None:
+            return plan, text, None
+        if request.text is None and len(plan.prompts) == 1:
             return plan, plan.prompts[0].text, None
-        return plan, prompt.render(evolve(plan.batch, overall=text)) if plan.batch else text, None
+        # A batch that a rewrite made quotes a reply that the model still cannot see.
+        sent = self._ledger.submissions.get(plan.batch.id)
+        again = bool(sent and sent.operation_id)
+        return plan, prompt.render(evolve(plan.batch, overall=text), again=again), None
 
     def begin(self, request: RewriteRequest) -> Operation:
         plan, text, batch = self._prepare(request)

@@ -5,6 +5,7 @@ import re
 from attrs import astuple, evolve, frozen
 
 from postil.core import payload, prompt
+from postil.core.annotation import Tombstone
 from postil.core.batch import AttachmentIdentity, Batch, Note
 from postil.core.effects import AwaitEvidence, Deliver, Notice, TakeBack
 from postil.core.notebook import Notebook
@@ -68,6 +69,8 @@ class Sending:
         return overall.strip() if is_command else None
 
     def command_ran(self, request: Request, line: str) -> None:
+        if request.submission_id:
+            self._ledger.put(Tombstone(request.submission_id))
         if request.shared and self._ledger.composer.overall.strip() == line:
             self._notebook.compose(overall="")
 
@@ -76,12 +79,22 @@ class Sending:
             return request.paths
         return self._ledger.composer.attachments if request.shared else ()
 
-    def batch(self, request: Request, attachments: tuple[AttachmentIdentity, ...] = ()) -> Batch:
-        """What the request would freeze now. It changes nothing."""
+    def batch(
+        self,
+        request: Request,
+        attachments: tuple[AttachmentIdentity, ...] = (),
+        asked: Batch | None = None,
+    ) -> Batch:
+        """What the request would freeze now. It changes nothing.
+
+        `asked` is what it would have frozen on arrival. What was written since is for the next one.
+        """
         state, limits = self._state, self._state.settings.limits
         state.require_writable()
         chosen = self._ledger.selection() if request.shared else request.annotation_ids or ()
         excluded = set(request.exclude)
+        if asked:
+            excluded |= set(chosen) - {note.id for note in asked.notes}
         ids = [each for each in dict.fromkeys(chosen) if each not in excluded]
         if not ids:
             raise Refusal(Reason.EMPTY, "There is no note to send. Write or select one first.")
@@ -91,12 +104,10 @@ class Sending:
                 f"A batch holds {limits.notes_per_batch} notes, and this one has {len(ids)}. "
                 "Send them in parts.",
             )
-        overall = self._overall(request)
+        overall = asked.overall if asked else self._overall(request)
         state.require_fits(overall, "The overall text")
         batch = Batch(
-            id=request.submission_id
-            or self._ledger.composer.next_submission_id
-            or state.new_id("sub"),
+            id=request.submission_id or self._next_id(),
             session_id=state.session_id,
             notes=tuple(self._sendable(each) for each in ids),
             created_at=state.now,
@@ -111,6 +122,13 @@ class Sending:
                 "Send it in parts, or quote less.",
             )
         return batch
+
+    def _next_id(self) -> str:
+        # A preview can be pasted into the agent by hand, and its id is then taken.
+        shown, ledger = self._ledger.composer.next_submission_id, self._ledger
+        if shown is None or shown in ledger.submissions or shown in ledger.tombstones:
+            return self._state.new_id("sub")
+        return shown
 
     def _overall(self, request: Request) -> str:
         if request.overall is not None:
@@ -150,11 +168,12 @@ class Sending:
     def submit(
         self,
         request: Request,
+        asked: Batch,
         paths: tuple[str, ...] = (),
         attachments: tuple[AttachmentIdentity, ...] = (),
         digests: tuple[str, ...] = (),
     ) -> Submission:
-        batch = self.batch(request, attachments)
+        batch = self.batch(request, attachments, asked)
         submission = evolve(
             self.freeze(batch, prompt.render(batch)),
             request=digest(astuple(request)),
@@ -165,7 +184,7 @@ class Sending:
         if request.shared:
             composer = self._ledger.composer
             self._notebook.compose(
-                overall="" if composer.overall == self._overall(request) else None,
+                overall="" if composer.overall.strip() == batch.overall.strip() else None,
                 attachments=[path for path in composer.attachments if path not in paths],
             )
         if self.hands_off(request):
@@ -233,12 +252,12 @@ class Sending:
             self._ledger.put(evolve(submission, intent=intent))
         return submission_id in self._ledger.under_way
 
-    def take_back_ended(self, submission_id: str, *, gone: bool) -> None:
+    def take_back_ended(self, submission_id: str, intent: Intent, *, gone: bool) -> None:
         """`gone`: the host holds no copy any more, or the user has accepted that it might."""
         submission = self._ledger.submissions.get(submission_id)
-        if submission and submission.intent:
+        if submission and submission.status in UNDER_WAY:
             if gone:
-                submission = self._taken_back(submission, submission.intent)
+                submission = self._taken_back(submission, intent)
             self._ledger.put(evolve(submission, intent=None))
 
     def _taken_back(self, submission: Submission, intent: Intent) -> Submission:
@@ -256,7 +275,7 @@ class Sending:
         for submission_id in sorted(self._ledger.under_way):
             submission = self._place(self._ledger.submissions[submission_id])
             if submission.intent and not self._state.obstacle("withdraw"):
-                self._state.effects.append(TakeBack(submission_id))
+                self._state.effects.append(TakeBack(submission_id, submission.intent))
 
     def _place(self, submission: Submission) -> Submission:
         placement = self._state.presence.placements.get(submission.id)
@@ -293,8 +312,15 @@ class Sending:
 
     def _give_back(self, submission: Submission) -> None:
         for annotation_id in submission.notes:
-            if annotation_id in self._ledger.drafts:
-                self._ledger.put(evolve(self._ledger.annotations[annotation_id], selected=True))
+            local = self._ledger.annotations.get(annotation_id)
+            if local and annotation_id in self._ledger.drafts:
+                self._ledger.put(evolve(local, selected=True))
+            elif local and (latest := self._ledger.latest(annotation_id)):
+                # The note shows that batch's status again, so it must show that batch's text.
+                told = next(each for each in latest.batch.notes if each.id == annotation_id)
+                if told.text != local.note.text:
+                    self._notebook.keep_beside(local, selected=True)
+                    self._ledger.put(evolve(local, note=told))
         if submission.shared:
             composer = self._ledger.composer
             texts = dict.fromkeys(filter(None, (submission.batch.overall, composer.overall)))

@@ -9,9 +9,11 @@ from attrs import evolve, frozen
 
 from postil.core import prompt
 from postil.core.annotation import Annotation, Buffer, Composer, Tombstone
+from postil.core.batch import UNDATED
 from postil.core.browser import BrowserSession
 from postil.core.history import History
 from postil.core.ledger import KINDS, Record
+from postil.core.notebook import Notebook
 from postil.core.outbox import UNDER_WAY, Submission, frozen_submission
 from postil.core.refusal import Reason, Refusal
 from postil.core.sending import Sending
@@ -25,9 +27,12 @@ class Added:
 
 
 class Transfer:
-    def __init__(self, state: State, sending: Sending, history: History) -> None:
+    def __init__(
+        self, state: State, notebook: Notebook, sending: Sending, history: History
+    ) -> None:
         self._state = state
         self._ledger = state.ledger
+        self._notebook = notebook
         self._history = history
         self._sending = sending
 
@@ -40,12 +45,14 @@ class Transfer:
                 ledger.remove(ledger.tombstones[record.id])
             if isinstance(record, Annotation):
                 self._take_annotation(record)
+            elif isinstance(record, Submission):
+                self._take_submission(record)
             elif isinstance(record, Composer):
                 self._take_composer(record)
             elif isinstance(record, Tombstone) and record.id in ledger.annotations:
                 self._bury(record.id, self._state.now)
             elif ledger.get((KINDS[type(record)], record.id)) is None:
-                ledger.put(self._unattended(record))
+                ledger.put(evolve(record, suspended=True) if isinstance(record, Buffer) else record)
         for annotation_id in ledger.selection():
             if ledger.is_frozen(annotation_id):
                 ledger.put(evolve(ledger.annotations[annotation_id], selected=False))
@@ -63,9 +70,22 @@ class Transfer:
         if local is None:
             self._ledger.put(incoming)
         elif local.note.text.strip() != incoming.note.text.strip():
-            self._history.keep_beside(incoming.note, deleted_at=incoming.deleted_at)
-        elif incoming.deleted_at:
-            self._bury(local.id, incoming.deleted_at)
+            self._notebook.keep_beside(incoming)
+        else:
+            if local.note.created_at == UNDATED:
+                self._ledger.put(evolve(local, note=incoming.note, order=incoming.order))
+            if incoming.deleted_at:
+                self._bury(local.id, incoming.deleted_at)
+
+    def _take_submission(self, incoming: Submission) -> None:
+        local = self._ledger.submissions.get(incoming.id)
+        if local is None and incoming.status in UNDER_WAY:
+            why = incoming.error or "It was imported before it was seen to arrive."
+            self._ledger.put(evolve(incoming.after("lose", why).after("fail", why), intent=None))
+        elif local is None:
+            self._ledger.put(incoming)
+        elif local.batch.created_at == UNDATED and local.notes.keys() == incoming.notes.keys():
+            self._ledger.put(evolve(local, batch=incoming.batch))
 
     def _bury(self, annotation_id: str, deleted_at: int) -> None:
         """History was read before the import, and brought back a note that had been deleted."""
@@ -81,14 +101,6 @@ class Transfer:
             overall = "\n\n".join(filter(None, (overall, incoming.overall)))
         paths = tuple(dict.fromkeys(local.attachments + incoming.attachments))
         self._ledger.put(evolve(local, overall=overall, attachments=paths))
-
-    def _unattended(self, record: Record) -> Record:
-        if isinstance(record, Buffer):
-            return evolve(record, suspended=True)
-        if isinstance(record, Submission) and record.status in UNDER_WAY:
-            why = record.error or "It was imported before it was seen to arrive."
-            return evolve(record.after("lose", why).after("fail", why), intent=None)
-        return record
 
     def from_browser(self, stored: BrowserSession) -> list[Record]:
         """A browser plugin's storage, as the records that an export would hold."""
@@ -109,6 +121,8 @@ class Transfer:
                     if each.status == "processed" and each.submission_id == batch.id
                 )
                 submission = submission.after("record").acknowledging(processed)
+                # If the transcript has it, that says better. If not, no turn will ever end it.
+                submission = evolve(submission, outcome="interrupted")
             elif entry.status in ("withdrawn", "discarded"):
                 submission = submission.after("remove", "It was withdrawn in the browser.")
             records.append(evolve(submission, attempts=entry.attempts))

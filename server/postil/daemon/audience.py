@@ -102,6 +102,8 @@ class Audience:
             change.removed_buffers.append(key[1])
         elif key[0] == "submission":
             change.removed_submissions.append(key[1])
+        elif key[0] == "operation":
+            change.removed_operations.append(key[1])
 
     def _differs(self, key: object, value: object) -> bool:
         """Whether `value` is news, which from now on it is not. None is absence."""

@@ -24,6 +24,7 @@ class Change:
     removed_notes: list[str] = Factory(list)
     removed_submissions: list[str] = Factory(list)
     removed_buffers: list[str] = Factory(list)
+    removed_operations: list[str] = Factory(list)
     composer: Composer | None = None
     activity: Activity | None = None
     capabilities: dict[str, Obstacle | None] | None = None

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
@@ -9,7 +10,8 @@ from functools import partial
 import anyio
 from attrs import evolve, frozen
 
-from postil.core.batch import AttachmentIdentity
+from postil.core import prompt
+from postil.core.batch import AttachmentIdentity, Batch
 from postil.core.effects import AwaitEvidence, Deliver, Effect, Notice, TakeBack
 from postil.core.operation import Operation
 from postil.core.outbox import Intent, Submission
@@ -44,7 +46,8 @@ class Courier:
         self._ledger = session.controller.ledger
         self._host_lock = anyio.Lock()
         self._working = 0
-        self._taking_back: set[str] = set()
+        self._taking_back: Counter[str] = Counter()
+        self._commands: dict[Request, CommandRun] = {}
         # For work that outlives its client, such as a withdrawal resumed after a restart.
         self._env = env
         # What `submit` and `retry` hand to the delivery that follows them.
@@ -52,9 +55,14 @@ class Courier:
         session.perform = self._perform
 
     @property
+    def working(self) -> bool:
+        """A call to the host is under way, or waits for its turn."""
+        return self._working > 0
+
+    @property
     def busy(self) -> bool:
         doubtful = any(self._ledger.submissions[each].unobserved for each in self._ledger.under_way)
-        return self._working > 0 or doubtful or self._controller.state.presence.attending
+        return self.working or doubtful or self._controller.state.presence.attending
 
     def _perform(self, effect: Effect) -> None:
         match effect:
@@ -62,9 +70,9 @@ class Courier:
                 self._in_background(partial(self._deliver, submission_id))
             case AwaitEvidence():
                 self._session.spawn(partial(self._await_evidence, effect))
-            case TakeBack(submission_id) if submission_id not in self._taking_back:
-                self._taking_back.add(submission_id)
-                self._in_background(partial(self._resume_taking_back, submission_id))
+            case TakeBack(submission_id, intent) if not self._taking_back[submission_id]:
+                self._taking_back[submission_id] += 1
+                self._in_background(partial(self._resume_taking_back, submission_id, intent))
 
     def _in_background(self, work: Callable[[], Awaitable[None]]) -> None:
         async def counted() -> None:
@@ -94,15 +102,15 @@ class Courier:
         self, request: Request, client: Client, *, start_agent: bool = False
     ) -> Submission | CommandRun:
         sending, state = self._controller.sending, self._controller.state
-        if known := sending.repeated(request):
+        if known := self._commands.get(request) or sending.repeated(request):
             return known
         if line := sending.command(request):
             return await self._run_command(request, line, self._requester(client, start_agent))
         # Whatever can be refused without the host is refused before it is called.
-        sending.batch(request)
+        asked = sending.batch(request)
         paths = sending.paths(request)
         if sending.hands_off(request):
-            return await self._hand_off(request, paths)
+            return await self._hand_off(request, asked, paths)
         uploads = await read_uploads(paths, state.settings.limits.attachment_bytes)
         await self._session.refresh()
         state.require("send", start_agent=start_agent)
@@ -115,12 +123,14 @@ class Courier:
         if known := sending.repeated(request):
             return known
         with self._session.step():
-            submission = sending.submit(request, paths, identities, _digests(uploads))
+            submission = sending.submit(request, asked, paths, identities, _digests(uploads))
         self._parcels[submission.id] = requester, uploads
         return submission
 
     async def _run_command(self, request: Request, line: str, requester: Requester) -> CommandRun:
         async with self._host():
+            if known := self._commands.get(request):
+                return known
             await self._session.refresh()
             try:
                 self._controller.state.require("commands", start_agent=requester.start_agent)
@@ -128,11 +138,14 @@ class Courier:
             except Refusal as refusal:
                 hint = " To send that text with the notes instead, send it literally."
                 raise Refusal(refusal.reason, refusal.message + hint) from refusal
+        run = CommandRun(line, output)
+        if request.submission_id:
+            self._commands[request] = run
         with self._session.step("soon") as controller:
             controller.sending.command_ran(request, line)
-        return CommandRun(line, output)
+        return run
 
-    async def _hand_off(self, request: Request, paths: tuple[str, ...]) -> Submission:
+    async def _hand_off(self, request: Request, asked: Batch, paths: tuple[str, ...]) -> Submission:
         if paths:
             message = "A hand-off is text only. Remove the attachments, and add them in the agent."
             raise Refusal(Reason.UNAVAILABLE, message)
@@ -140,7 +153,7 @@ class Courier:
             if known := self._controller.sending.repeated(request):
                 return known
             with self._session.step() as controller:
-                submission = controller.sending.submit(request)
+                submission = controller.sending.submit(request, asked)
             await self._agent.handed_off(Delivery(submission.batch, submission.text))
             await self._session.refresh()
         return self._ledger.submissions[submission.id]
@@ -148,6 +161,10 @@ class Courier:
     async def paste(self, text: str) -> list[str]:
         """Returns the notes that the pasted answer settled."""
         self._controller.state.require_writable()
+        if prompt.read(text):
+            # It has just been on the clipboard, and its example markers are valid ones.
+            message = "This text holds the notes themselves. Paste only the agent's answer."
+            raise Refusal(Reason.INVALID, message)
         async with self._host():
             open_before = [self._ledger.submissions[each] for each in sorted(self._ledger.holding)]
             # A crash can fall between freezing a hand-off and telling the host.
@@ -214,6 +231,8 @@ class Courier:
                 doubtful = submission.status == "failed" and not force
                 if doubtful and not await self._agent.can_repeat(submission_id, requester):
                     raise Refusal(Reason.UNCERTAIN, _UNCERTAIN)
+                if self._taking_back[submission_id]:
+                    raise Refusal(Reason.FROZEN, "That batch is being withdrawn or discarded.")
                 with self._session.step():
                     sending.retry(submission_id)
                 self._parcels[submission_id] = requester, uploads
@@ -246,24 +265,25 @@ class Courier:
     ) -> Submission:
         with self._session.step() as controller:
             ask_host = controller.sending.intend(submission_id, intent)
-            if ask_host:
-                self._taking_back.add(submission_id)
         if ask_host:
+            self._taking_back[submission_id] += 1
             requester = Requester(client.env, start_agent)
-            await self._remove(submission_id, requester, force=force and intent == "discard")
+            await self._remove(submission_id, intent, requester, force and intent == "discard")
         submission = self._controller.state.submission(submission_id)
         if submission.status == "sent":
             raise already_claimed()
         return submission
 
-    async def _resume_taking_back(self, submission_id: str) -> None:
+    async def _resume_taking_back(self, submission_id: str, intent: Intent) -> None:
         try:
-            await self._remove(submission_id, Requester(self._env), force=False)
+            await self._remove(submission_id, intent, Requester(self._env))
         except Refusal as refusal:
             notice = Notice("warning", f"A batch could not be withdrawn. {refusal.message}")
             self._session.audience.tell(notice)
 
-    async def _remove(self, submission_id: str, requester: Requester, *, force: bool) -> None:
+    async def _remove(
+        self, submission_id: str, intent: Intent, requester: Requester, force: bool = False
+    ) -> None:
         gone = False
         async with self._host():
             try:
@@ -278,9 +298,9 @@ class Courier:
                             raise Refusal(Reason.UNCERTAIN, _UNCERTAIN)
                     gone = True
             finally:
-                self._taking_back.discard(submission_id)
+                self._taking_back[submission_id] -= 1
                 with self._session.step("soon") as controller:
-                    controller.sending.take_back_ended(submission_id, gone=gone)
+                    controller.sending.take_back_ended(submission_id, intent, gone=gone)
 
     async def rewrite(
         self,
@@ -347,11 +367,11 @@ class Courier:
 
 @contextmanager
 def _forced(force: bool) -> Iterator[None]:
-    """A forced discard goes on past anything but proof that the batch was taken."""
+    """A forced discard goes on past anything but proof that the batch was taken or is queued."""
     try:
         yield
     except Refusal as refusal:
-        if not force or refusal.reason is Reason.ALREADY_CLAIMED:
+        if not force or refusal.reason in (Reason.ALREADY_CLAIMED, Reason.NOT_LIVE):
             raise
 
 

@@ -3,10 +3,12 @@
 from contextlib import suppress
 
 from postil.core.annotation import Buffer
-from postil.core.diffs import DiffText
+from postil.core.diffs import DiffText, TurnDiff
+from postil.core.export import Export
 from postil.core.notebook import OVERALL, OnConflict
 from postil.core.refusal import Reason, Refusal
 from postil.core.targets import File, Target
+from postil.core.transfer import Added
 from postil.core.views import NoteView
 from postil.daemon import files
 from postil.daemon.clients import Client
@@ -26,7 +28,9 @@ class Desk:
         self._diffs: dict[int, DiffText] | None = None
 
     def subscribe(self, client: Client) -> None:
-        self.session.audience.join(client, self.session.warnings)
+        # A request that waited may find that its client has closed the session meanwhile.
+        if client in self.users:
+            self.session.audience.join(client, self.session.warnings)
 
     def leave(self, client: Client) -> None:
         self.users.discard(client)
@@ -96,7 +100,20 @@ class Desk:
         self._writers.pop(buffer_id, None)
         return self.controller.view(saved.id)
 
+    def export(self) -> Export:
+        diffs = self.session.store.diffs(self.session.key).values()
+        return Export(self.session.key, self.controller.ledger.records(), list(diffs))
+
+    def take(self, export: Export) -> Added:
+        self.controller.state.require_writable()
+        for diff in export.diffs:
+            self._keep(diff)
+        with self.session.step() as controller:
+            return controller.transfer.take(export.records)
+
     def forget(self) -> int:
+        if self.courier.working:
+            raise Refusal(Reason.FROZEN, "Postil is talking to the agent. Try again in a moment.")
         with self.session.step() as controller:
             removed = controller.transfer.forget()
         self._diffs = None
@@ -123,7 +140,10 @@ class Desk:
         if turn not in self.kept_diffs():
             if turn not in self.diff_turns():
                 raise Refusal(Reason.NOT_FOUND, f"The agent recorded no changes in turn {turn}.")
-            diff = await self.session.agent.turn_diff(turn)
-            self.session.store.keep_diff(self.session.key, diff)
-            self.kept_diffs().setdefault(turn, DiffText(diff))
+            self._keep(await self.session.agent.turn_diff(turn))
         return self.kept_diffs()[turn]
+
+    def _keep(self, diff: TurnDiff) -> None:
+        if diff.turn not in self.kept_diffs():
+            self.session.store.keep_diff(self.session.key, diff)
+            self.kept_diffs()[diff.turn] = DiffText(diff)

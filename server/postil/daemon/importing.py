@@ -29,8 +29,7 @@ async def import_data(daemon: Daemon, client: Client, data: str, session: str | 
         if session not in (None, exported.session):
             raise Refusal(Reason.INVALID, f"This export is of {exported.session[:80]}.")
         desk = await daemon.desk(exported.session, client)
-        with desk.session.step() as controller:
-            report.added[exported.session] = controller.transfer.take(exported.records)
+        report.added[exported.session] = desk.take(exported)
         return report
 
     found = browser.read(value)

@@ -131,8 +131,8 @@ class LiveSession:
         controller.begin(time.time_ns() // 1_000_000)
         try:
             yield controller
-            if durability == "required" and (changed := controller.ledger.changed()):
-                self.journal.write(changed)
+            if durability == "required":
+                self.journal.write(controller.ledger.changed())
         except BaseException:
             controller.abort()
             raise

@@ -181,6 +181,7 @@ def change(
         removed=change.removed_notes,
         removed_submissions=change.removed_submissions,
         removed_buffers=change.removed_buffers,
+        removed_operations=change.removed_operations,
         composer=composer(change.composer) if change.composer else None,
         activity=change.activity,
         capabilities=capabilities(change.capabilities) if change.capabilities else None,

@@ -96,12 +96,10 @@ class Store:
 
     def diffs(self, session: str) -> dict[int, TurnDiff]:
         rows = self._rows("SELECT turn, body FROM diffs WHERE session = ?", session)
-        return {
-            turn: records.converter.structure(json.loads(body), TurnDiff) for turn, body in rows
-        }
+        return {turn: records.load_diff(json.loads(body)) for turn, body in rows}
 
     def keep_diff(self, session: str, diff: TurnDiff) -> None:
-        body = _encode(records.converter.unstructure(diff))
+        body = _encode(records.dump(diff))
         with self._explaining("written"), self._database as transaction:
             transaction.execute("REPLACE INTO diffs VALUES (?, ?, ?)", (session, diff.turn, body))
 

@@ -50,8 +50,7 @@ async def export_notes(editor: Editor, given: params.ExportParams) -> results.Ex
     if given.format == "markdown":
         text = export.markdown(desk.session.title, desk.controller.views())
     else:
-        whole = export.Export(desk.session.key, desk.controller.ledger.records())
-        text = json.dumps(export.dump(whole), ensure_ascii=False, indent=1) + "\n"
+        text = json.dumps(export.dump(desk.export()), ensure_ascii=False, indent=1) + "\n"
     return results.ExportResult(format=given.format, text=text)
 
 

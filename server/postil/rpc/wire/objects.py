@@ -209,6 +209,7 @@ class StatusChanged:
     removed: list[str]
     removed_submissions: list[str]
     removed_buffers: list[str]
+    removed_operations: list[str]
     composer: Composer | None = None
     activity: Activity | None = None
     capabilities: dict[str, Ability] | None = None

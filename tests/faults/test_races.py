@@ -1,0 +1,107 @@
+"""Requests that overlap in ways too rare for the state machine to be sure of finding."""
+
+import anyio
+import pytest
+
+from postil.core import targets
+from postil.core.refusal import Reason, Refusal
+from postil.core.sending import Request
+from tests.faults.world import REPLY, World
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path)
+    world.run(lambda: write_a_note(world, "first"))
+    yield world
+    world.stop()
+    world.loop.close()
+    assert world.faults == []
+
+
+def write_a_note(world, text):
+    target = targets.on_reply(REPLY, world.desk.controller.reading.reply(REPLY), (6, 13))
+    world.desk.save(world.desk.capture(target, world.clients[0]).id, text)
+
+
+def together(world, *requests):
+    """Start them in one turn of the loop. The list fills with their statuses or reasons."""
+    outcomes = [None] * len(requests)
+
+    async def one(index):
+        try:
+            outcomes[index] = getattr(await requests[index](), "status", None)
+        except Refusal as refusal:
+            outcomes[index] = refusal.reason
+
+    async def start():
+        async with anyio.create_task_group() as tasks:
+            for index in range(len(requests)):
+                tasks.start_soon(one, index)
+
+    world.run(start)
+    return outcomes
+
+
+def answer_calls(world, result):
+    while world.agent.wire:
+        call = world.agent.wire.pop(0)
+        call.result, call.answered = result, result is not None
+        call.ended.set()
+        world.settle()
+
+
+def a_failed_batch(world):
+    world.run(lambda: world.desk.courier.submit(Request(submission_id="S"), world.clients[0]))
+    answer_calls(world, None)
+    assert world.desk.controller.ledger.submissions["S"].status == "failed"
+    return world.desk.courier, world.clients[0]
+
+
+def test_a_discard_that_overtakes_a_retry_wins(world):
+    courier, client = a_failed_batch(world)
+    outcomes = together(
+        world,
+        lambda: courier.retry("S", client),
+        lambda: courier.take_back("S", "discard", client, force=True),
+    )
+    assert [call.kind for call in world.agent.wire] == ["withdraw"]
+    answer_calls(world, "uncertain")
+    assert outcomes == [Reason.FROZEN, "discarded"]
+
+
+def test_a_refused_discard_does_not_undo_the_forced_one_behind_it(world):
+    courier, client = a_failed_batch(world)
+    outcomes = together(
+        world,
+        lambda: courier.take_back("S", "discard", client),
+        lambda: courier.take_back("S", "discard", client, force=True),
+    )
+    answer_calls(world, "uncertain")
+    assert outcomes == [Reason.UNCERTAIN, "discarded"]
+
+
+def test_what_is_written_right_after_a_submit_is_for_the_next_one(world):
+    desk, client = world.desk, world.clients[0]
+    world.run(lambda: desk.write("overall", "Be brief.", client))
+
+    async def write_on():
+        desk.write("overall", "And then", client)
+        write_a_note(world, "second")
+
+    together(world, lambda: desk.courier.submit(Request(), client), write_on)
+    [submission] = desk.controller.ledger.submissions.values()
+    assert submission.batch.overall == "Be brief."
+    assert [note.text for note in submission.batch.notes] == ["first"]
+    assert desk.controller.ledger.composer.overall == "And then"
+
+
+def test_a_request_that_only_confirms_typed_text_puts_it_on_disk(world):
+    def compose():
+        world.desk.write("overall", "Be brief.", world.clients[0])
+        with world.desk.session.step() as controller:
+            controller.notebook.compose("Be brief.")
+
+    world.run(compose)
+    world.restart()
+    assert world.desk.controller.ledger.composer.overall == "Be brief."
