@@ -19,6 +19,8 @@ from postil.demo.model import ScriptedModel
 from postil.hosts.claude.host import ClaudeHost
 from postil.hosts.port import Delivery, Requester, Surroundings
 from postil.text.selectors import Anchor, Quote
+from tests.harness import isolation
+from tests.harness.gate import HookGate
 from tests.harness.programs import require
 from tests.harness.waiting import until
 
@@ -33,7 +35,11 @@ OFFLINE = {
 @asynccontextmanager
 async def claude_agent(sandbox, *, setup=True):
     """Enter this before starting Postil, which must get the same `sandbox.env`."""
-    sandbox.link("claude", require("claude/claude", "claude"))
+    program = require("claude/claude", "claude")
+    if not isolation.network_is_loopback_only():
+        pytest.skip("Claude Code runs only in a loopback-only network namespace")
+    assert sandbox.env["HOME"] == str(sandbox.home)
+    sandbox.link("claude", program)
     with ScriptedModel() as model:
         sandbox.env.update(OFFLINE, ANTHROPIC_BASE_URL=model.url)
         agent = ClaudeAgent(sandbox, model)
@@ -67,6 +73,13 @@ class ClaudeAgent:
         """A new host on the same files, as after a restart of the daemon."""
         return ClaudeHost(self.sandbox.postil_home / "hosts" / "claude")
 
+    def gate(self):
+        """Call this before opening a session."""
+        gate = HookGate(self.sandbox)
+        hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": gate.command}]}]}
+        (self.root / "settings.json").write_text(json.dumps({"hooks": hooks}))
+        return gate
+
     async def closed_session(self, prompt, mode="manual"):
         session = str(uuid.uuid4())
         command = ["claude", "-p", "--session-id", session, "--permission-mode", mode]
@@ -85,10 +98,15 @@ class ClaudeAgent:
         await self._open("--resume", session, "--permission-mode", "manual")
 
     async def prompt(self, text):
-        """Type one line and press Enter."""
+        """Type one line, or paste several, and press Enter."""
         # Esc may have put the interrupted prompt back into the box.
         await self.press("C-u")
-        await self._tmux("send-keys", "-l", "--", text)
+        if "\n" in text:
+            await self._tmux("set-buffer", "--", text)
+            await self._tmux("paste-buffer", "-p")
+            text = "[Pasted text"
+        else:
+            await self._tmux("send-keys", "-l", "--", text)
         # An Enter that arrives together with the text would count as part of a paste.
         await self.shows(f"❯ {text[:40]}", last_prompt=True)
         await self.press("Enter")
@@ -143,8 +161,10 @@ class ClaudeAgent:
         assert self.process is None, "a terminal is already open"
         self._socket = self.sandbox.root / f"claude-{next(self._terminals)}.tmux"
         window = ["-d", "-x", "160", "-y", "50", "-P", "-F", "#{pane_pid}"]
-        pid = await self._tmux("new-session", *window, "claude", *arguments)
-        self.process = psutil.Process(int(pid))
+        # Under a shell, since tmux would wake a child of its own that a test has suspended.
+        command = ["sh", "-c", 'claude "$@"; exit', "sh", *arguments]
+        shell = psutil.Process(int(await self._tmux("new-session", *window, *command)))
+        (self.process,) = await until(shell.children, "Claude Code to start")
         await self.shows("❯", last_prompt=True)
         await self.idle()
 

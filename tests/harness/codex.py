@@ -20,6 +20,7 @@ from postil.hosts.codex.home import CodexHome
 from postil.hosts.codex.host import CodexHost
 from postil.hosts.port import Delivery, Requester, Surroundings
 from tests.harness import isolation
+from tests.harness.gate import HookGate
 from tests.harness.programs import require
 from tests.harness.waiting import PATIENCE, until
 
@@ -108,6 +109,19 @@ class CodexAgent:
         config = CONFIG.format(settings=settings, url=self.model.url, work=work)
         (self.home / "config.toml").write_text(config)
 
+    async def gate(self):
+        """Call this before opening a session."""
+        gate = HookGate(self.sandbox)
+        handler = f'{{type = "command", command = {json.dumps(gate.command)}}}'
+        hook = f"hooks.UserPromptSubmit = [{{hooks = [{handler}]}}]"
+        self.configure(hook)
+        async with self.app_server() as server:
+            listed = await server.channel.call("hooks/list", {"cwds": [str(self.sandbox.work)]})
+        (found,) = listed["data"][0]["hooks"]
+        trust = f'hooks.state.{json.dumps(found["key"])}.trusted_hash = "{found["currentHash"]}"'
+        self.configure(f"{hook}\n{trust}")
+        return gate
+
     async def closed_session(self, prompt, **settings):
         """`settings` are those of the app-server's `thread/start`."""
         async with self.app_server() as server:
@@ -141,7 +155,7 @@ class CodexAgent:
         """Type into the UI. Returns once the text has been submitted."""
         await self._send("set-buffer", "--", text)
         await self._send("paste-buffer", "-p")
-        ending = text.split()[-1][-20:]
+        ending = "[Pasted Content" if len(text) > 1000 else text.split()[-1][-20:]
         await self._until(lambda: self._composer_has(ending), "the text to appear")
         await self._send("send-keys", "Enter")
 

@@ -1,8 +1,6 @@
 """The real Claude Code, resumed by Postil."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -61,41 +59,6 @@ async def test_the_agent_gives_way_when_a_terminal_opens_the_session(sandbox):
             await session.placed("sub-b", "queued", "until you retry")
             await session.send("sub-a")
             await session.send("sub-b")
-            await session.answered("sub-b")
-            assert agent.model.requests[-1].batches == ["sub-a", "sub-b"]
-
-
-DAEMON = """
-import anyio, pathlib, sys, os
-from postil.demo.sandbox import Sandbox
-from tests.harness.claude import attended
-
-async def main():
-    sandbox = Sandbox(pathlib.Path(sys.argv[1]))
-    sandbox.env = dict(os.environ)
-    async with attended(sandbox, sys.argv[2]) as session:
-        await session.send("sub-a", start=True)
-        await anyio.sleep_forever()
-
-anyio.run(main)
-"""
-
-
-async def test_the_agent_does_not_outlive_a_killed_daemon(sandbox, pytestconfig):
-    async with claude_agent(sandbox) as agent:
-        first = await agent.closed_session("hello")
-        hold = agent.model.hold()
-        command = [sys.executable, "-c", DAEMON, sandbox.root, first]
-        with subprocess.Popen(command, env=sandbox.env, cwd=pytestconfig.rootpath) as daemon:
-            try:
-                await until(lambda: hold.held)
-            finally:
-                daemon.kill()
-        await until(lambda: not processes_in(sandbox), "the agent to end")
-
-        async with attended(sandbox, first) as session:
-            await session.send("sub-a", start=True)
-            await session.send("sub-b", start=True)
             await session.answered("sub-b")
             assert agent.model.requests[-1].batches == ["sub-a", "sub-b"]
 

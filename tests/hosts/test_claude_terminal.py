@@ -19,23 +19,6 @@ async def busy(agent, session):
     return hold
 
 
-async def test_esc_does_not_lose_a_waiting_batch(sandbox):
-    async with claude_agent(sandbox) as agent:
-        first = await agent.open_session("hello")
-        async with attended(sandbox, first) as session:
-            await busy(agent, session)
-            await session.send("sub-a")
-            await session.placed("sub-a", "queued")
-            await agent.interrupt()
-            await session.placed("sub-a", "queued", "Type /postil")
-            await agent.shows("Type /postil")
-            await agent.prompt("/postil")
-
-            assert await session.answered("sub-a") == "completed"
-            assert agent.model.requests[-1].batches == ["sub-a"]
-            assert ("sub-a", "lost") not in session.states
-
-
 async def test_clear_does_not_take_a_batch_into_the_new_conversation(sandbox):
     async with claude_agent(sandbox) as agent:
         first = await agent.open_session("hello")

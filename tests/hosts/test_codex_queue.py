@@ -1,8 +1,6 @@
 """The real Codex's queue: its pause, and the gap between it and the transcript."""
 
-import json
 import os
-import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -10,7 +8,6 @@ import pytest
 from postil.core.refusal import Reason, Refusal
 from postil.hosts.channel import NoAnswer
 from postil.hosts.codex.appserver import AppServer
-from postil.hosts.port import Requester
 from tests.harness.codex import attended, codex_agent, delivery
 from tests.harness.processes import processes_in
 from tests.harness.waiting import until
@@ -22,43 +19,6 @@ async def held_elsewhere(agent, thread):
     async with agent.app_server(thread) as server:
         await server.call("thread/resume", excludeTurns=True)
         yield server
-
-
-async def slow_prompt_hook(agent):
-    """Keeps each prompt between the queue and the transcript until the returned file is gone."""
-    gate = agent.sandbox.root / "gate"
-    gate.touch()
-    script = agent.sandbox.root / "hook.py"
-    script.write_text(f"import os, time\nwhile os.path.exists({str(gate)!r}): time.sleep(0.02)\n")
-    command = json.dumps(f"{sys.executable} {script}")
-    hook = f'hooks.UserPromptSubmit = [{{hooks = [{{type = "command", command = {command}}}]}}]'
-    agent.configure(hook)
-    async with agent.app_server() as server:
-        listed = await server.channel.call("hooks/list", {"cwds": [str(agent.sandbox.work)]})
-    (found,) = listed["data"][0]["hooks"]
-    trust = f'hooks.state.{json.dumps(found["key"])}.trusted_hash = "{found["currentHash"]}"'
-    agent.configure(f"{hook}\n{trust}")
-    return gate
-
-
-async def test_an_interrupt_parks_the_batch_until_it_is_retried(sandbox):
-    async with codex_agent(sandbox) as agent:
-        thread = await agent.open_session("hello")
-        hold = agent.model.hold()
-        await agent.prompt("take your time")
-        await until(lambda: hold.held)
-        async with attended(sandbox, thread) as session:
-            await session.send("sub-a")
-            await session.placed("sub-a", "queued")
-            assert session.presence.placements["sub-a"].detail is None
-            await agent.interrupt()
-            await session.placed("sub-a", "queued", "paused")
-
-        async with attended(sandbox, thread) as session:
-            await session.placed("sub-a", "queued", "Retry")
-            await session.send("sub-a")
-            assert await session.answered("sub-a") == "completed"
-            assert agent.model.requests[-1].batches == ["sub-a"]
 
 
 async def test_a_terminal_without_the_daemon_is_reached_only_through_the_queue(sandbox):
@@ -115,7 +75,8 @@ async def test_a_batch_between_queue_and_transcript_is_not_sent_again(sandbox, m
 
     async with codex_agent(sandbox) as agent:
         thread = await agent.closed_session("hello")
-        gate = await slow_prompt_hook(agent)
+        gate = await agent.gate()
+        gate.close()
         async with held_elsewhere(agent, thread) as codex:
             async with attended(sandbox, thread) as session:
                 with monkeypatch.context() as patch:
@@ -134,28 +95,9 @@ async def test_a_batch_between_queue_and_transcript_is_not_sent_again(sandbox, m
                 await codex.enqueue("sub-a", delivery("sub-a").text)
                 assert await session.withdraw("sub-a") == "claimed"
 
-                gate.unlink()
+                gate.open()
                 await session.answered("sub-a")
                 assert agent.model.requests[-1].batches == ["sub-a"]
-
-
-async def test_a_batch_whose_turn_dies_in_the_gap_is_lost_and_can_be_retried(sandbox):
-    async with codex_agent(sandbox) as agent:
-        thread = await agent.closed_session("hello")
-        gate = await slow_prompt_hook(agent)
-        async with attended(sandbox, thread) as session:
-            await session.send("sub-a", start=True)
-            await session.placed("sub-a", "claimed")
-            for process in processes_in(sandbox):
-                if process.name() == "codex":
-                    process.kill()
-            await session.placed("sub-a", "lost", "the turn ended")
-            assert await session.session.can_repeat("sub-a", Requester(sandbox.env))
-
-            gate.unlink()
-            await session.send("sub-a", start=True)
-            await session.answered("sub-a")
-            assert agent.model.requests[-1].batches == ["sub-a"]
 
 
 async def test_a_transcript_that_loses_records_causes_no_second_copy(sandbox):

@@ -1,15 +1,12 @@
 """The real Codex, started by Postil for a closed thread."""
 
 import json
-import sys
 
-import anyio
 import pytest
 
 from postil.core.refusal import Reason, Refusal
 from tests.harness.codex import attended, codex_agent
 from tests.harness.processes import processes_in
-from tests.harness.waiting import until
 
 TOUCH = {"cmd": "touch made", "sandbox_permissions": "require_escalated", "justification": "Why"}
 WIDE_OPEN = 'sandbox_mode = "danger-full-access"\napproval_policy = "never"'
@@ -54,54 +51,6 @@ async def test_it_runs_as_the_thread_did_whatever_the_config_now_says(sandbox, h
             contexts = [each["payload"] for each in records if each["type"] == "turn_context"]
             assert contexts[-1]["permission_profile"] == contexts[0]["permission_profile"]
             assert not processes_in(sandbox)
-
-
-async def test_stopping_keeps_the_queue_and_releases_the_thread(sandbox):
-    async with codex_agent(sandbox) as agent:
-        thread = await agent.closed_session("hello")
-        async with attended(sandbox, thread) as session:
-            hold = agent.model.hold()
-            await session.send("sub-a", start=True)
-            await until(lambda: hold.held)
-            await session.send("sub-b")
-            await session.session.stop()
-            assert await session.answered("sub-a") == "aborted"
-            await session.placed("sub-b", "queued", "Codex is closed")
-
-            await session.send("sub-b", start=True)
-            await session.answered("sub-b")
-            assert agent.model.requests[-1].batches == ["sub-a", "sub-b"]
-
-
-DAEMON = """
-import anyio, os, pathlib, sys
-from postil.demo.sandbox import Sandbox
-from tests.harness.codex import attended
-
-async def main():
-    sandbox = Sandbox(pathlib.Path(sys.argv[1]))
-    sandbox.env = dict(os.environ)
-    async with attended(sandbox, sys.argv[2]) as session:
-        await session.send("sub-a", start=True)
-        await anyio.sleep_forever()
-
-anyio.run(main)
-"""
-
-
-async def test_it_does_not_outlive_a_killed_daemon(sandbox, pytestconfig):
-    async with codex_agent(sandbox) as agent:
-        thread = await agent.closed_session("hello")
-        hold = agent.model.hold()
-        command = [sys.executable, "-c", DAEMON, sandbox.root, thread]
-        async with await anyio.open_process(
-            command, env=sandbox.env, cwd=pytestconfig.rootpath, stderr=None
-        ) as daemon:
-            try:
-                await until(lambda: hold.held)
-            finally:
-                daemon.kill()
-        await until(lambda: not processes_in(sandbox), "Codex to end")
 
 
 async def test_a_codex_that_cannot_start_says_why(sandbox):

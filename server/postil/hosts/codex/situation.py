@@ -89,6 +89,7 @@ class Situation:
 
         if self.holder == "nobody":
             bar(_WRITES, "Codex is closed. Resume it, or let Postil start it.", Reason.NOT_LIVE)
+            bar(("stop",), "Codex is closed, so there is nothing to stop.")
         if self.holder == "other":
             why = "This session is open in a Codex that runs without its shared daemon"
             bar(_REWRITES, f"{why}. Go back to the prompt there, or close it first.")

@@ -1,0 +1,36 @@
+"""A prompt hook that halts Codex or Claude Code after it took a prompt, before it records it."""
+
+import shlex
+import sys
+
+from tests.harness.waiting import until
+
+SCRIPT = """\
+import pathlib, sys, time
+closed, reached = map(pathlib.Path, sys.argv[1:])
+if closed.exists():
+    reached.touch()
+while closed.exists():
+    time.sleep(0.02)
+"""
+
+
+class HookGate:
+    """Make `command` the agent's `UserPromptSubmit` hook, call `close()`, and `await reached()`."""
+
+    def __init__(self, sandbox):
+        self._closed, self._reached = sandbox.root / "gate-closed", sandbox.root / "gate-reached"
+        script = sandbox.root / "gate.py"
+        script.write_text(SCRIPT)
+        words = (sys.executable, "-S", script, self._closed, self._reached)
+        self.command = shlex.join(map(str, words))
+
+    def close(self):
+        self._reached.unlink(missing_ok=True)
+        self._closed.touch()
+
+    async def reached(self):
+        await until(self._reached.exists, "the agent to reach the gate")
+
+    def open(self):
+        self._closed.unlink()
