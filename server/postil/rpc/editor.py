@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import reduce
+from itertools import count
 
 from lsprotocol import types as lsp
 
@@ -43,6 +44,8 @@ class Editor:
         self.daemon = daemon
         self.connection = connection
         self._windows: dict[str, Window] = {}
+        # Shared by all windows, so that a version from before a close never names another text.
+        self._versions = count(1)
 
     @property
     def env(self) -> Environment:
@@ -70,7 +73,7 @@ class Editor:
     def window(self, desk: Desk) -> Window:
         window = self._windows.get(desk.session.key)
         if window is None or window.session is not desk.session:
-            window = self._windows[desk.session.key] = Window(desk.session)
+            window = self._windows[desk.session.key] = Window(desk.session, self._versions)
         return window
 
     def subscribe(self, desk: Desk) -> None:

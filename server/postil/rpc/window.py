@@ -1,5 +1,6 @@
 """One connection's view of a session: which turns it shows, and the versions that it has had."""
 
+from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from postil.daemon.session import LiveSession
@@ -10,13 +11,14 @@ VERSIONS_KEPT = 8
 
 
 class Window:
-    def __init__(self, session: LiveSession) -> None:
+    def __init__(self, session: LiveSession, versions: Iterator[int]) -> None:
         self.session = session
         # The client fetches the text by `workspace/textDocumentContent`, so it must be told to.
         self.is_standard = False
         self._transcript = session.controller.transcript
         # The oldest turn shown. It stays put as the session grows, so that text is only appended.
         self._first: tuple[int, int] | None = None
+        self._versions = versions
         self._version = 0
         self._stamp: object = None
         self._current: Document | None = None
@@ -27,7 +29,7 @@ class Window:
         stamp = self._transcript.version, self._first_turn()
         if stamp != self._stamp:
             self._stamp, self._current = stamp, None
-            self._version += 1
+            self._version = next(self._versions)
         return self._version
 
     def _first_turn(self) -> int:
