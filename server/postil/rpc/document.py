@@ -60,7 +60,9 @@ class Document:
         self._length += len(text)
 
     def _write_turn(self, messages: Iterable[Message]) -> None:
-        label, previous, heading = None, None, 0
+        label, previous = None, None
+        # A heading belongs to the first text under it, and so do the tool calls in between.
+        heading: int | None = None
         for message in messages:
             own = label if message.role == "notice" else self._label(message)
             if own != label or message.role == "user" or message.edits:
@@ -73,7 +75,8 @@ class Document:
             elif message.role == "notice":
                 self._write(f"\n*{excerpt(message.text, 160).replace('*', '')}*\n")
             else:
-                self._write_text(message, heading if previous is None else self._length + 1)
+                self._write_text(message, heading or self._length + 1)
+                heading = None
             previous = message.role
 
     def _write_text(self, message: Message, heading: int) -> None:

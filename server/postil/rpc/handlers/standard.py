@@ -7,6 +7,7 @@ from itertools import groupby
 from attrs import frozen
 from lsprotocol import types as lsp
 
+from postil.core.presence import Capability
 from postil.core.reading import excerpt
 from postil.core.refusal import Reason, Refusal
 from postil.core.state import count
@@ -79,20 +80,25 @@ async def content(
 @router.request(lsp.TEXT_DOCUMENT_HOVER)
 async def hover(editor: Editor, given: lsp.HoverParams) -> lsp.Hover | None:
     shown = await _shown(editor, given.text_document)
-    here = lsp.Range(given.position, given.position)
-    marks = (shown.notes(here) or shown.answers(here)) if shown else []
-    if shown is None or not marks:
+    if shown is None:
         return None
-    text = "\n\n---\n\n".join(_card(mark.view) for mark in marks)
+    here = lsp.Range(given.position, given.position)
+    notes = shown.notes(here)
+    marks = notes or shown.answers(here)
+    if not marks:
+        return None
+    text = "\n\n---\n\n".join(_card(mark.view, on_answer=not notes) for mark in marks)
     return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, text), shown.range(*marks[0].range))
 
 
-def _card(view: NoteView) -> str:
-    """Fenced, so that no editor follows a link or loads an image from it."""
+def _card(view: NoteView, *, on_answer: bool) -> str:
+    """What is not under the cursor. Fenced, so that no editor follows a link or loads an image."""
     parts = [f"**{_name(view)}** · {view.phase}"]
     if not view.note.highlight_only:
         parts.append(fenced(view.note.text.strip(), "text"))
-    if view.answer:
+    if on_answer and view.note.anchor.exact:
+        parts += ["On:", fenced(excerpt(view.note.anchor.exact, 400), "markdown")]
+    elif view.answer and not on_answer:
         parts += ["Answer:", fenced(view.answer.text, "markdown")]
     return "\n\n".join(parts)
 
@@ -195,13 +201,24 @@ def _on_selection(shown: _Shown, given: lsp.CodeActionParams) -> Iterator[Offer]
 def _on_outbox(desk: Desk) -> Iterator[Offer]:
     ledger = desk.controller.ledger
     if selected := len(ledger.selection()):
-        closed = desk.controller.state.obstacle("send")
-        if closed and closed.reason is Reason.NOT_LIVE:
-            title = f"Start {desk.session.host.title} and send {count(selected, 'note')}"
-            yield title, "submit", {"startAgent": True}
-        else:
-            yield f"Send {count(selected, 'note')}", "submit", {}
-    for submission in map(ledger.submissions.__getitem__, sorted(ledger.under_way)):
+        yield _through_agent(desk, "send", (f"send {count(selected, 'note')}", "submit", {}))
+    for submission in map(ledger.submissions.__getitem__, sorted(ledger.holding)):
+        by_hand = submission.status == "handedOff"
         for action in submission.actions:
-            title = f"{action.title()} the {submission.status} batch"
-            yield title, action, {"submissionId": submission.id}
+            title = f"{action} the {'handed-off' if by_hand else submission.status} batch"
+            arguments: dict[str, object] = {"submissionId": submission.id}
+            if by_hand:
+                yield title.capitalize(), action, arguments
+            else:
+                needed: Capability = "send" if action == "retry" else "withdraw"
+                yield _through_agent(desk, needed, (title, action, arguments))
+
+
+def _through_agent(desk: Desk, needed: Capability, offer: Offer) -> Offer:
+    """Such a client cannot be asked afterwards, so choosing the action is the user's consent."""
+    title, name, arguments = offer
+    obstacle = desk.controller.state.obstacle(needed)
+    if obstacle and obstacle.reason is Reason.NOT_LIVE:
+        title = f"Start {desk.session.host.title} and {title}"
+        return title, name, arguments | {"startAgent": True}
+    return title.capitalize(), name, arguments
