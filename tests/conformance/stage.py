@@ -2,10 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from tests.harness.client import kill_daemon
+import psutil
+
+from tests.harness import legacy
 from tests.harness.dsh_logs import SyntheticLog, batch_message
+from tests.harness.processes import processes_in
 from tests.harness.waiting import until
 
 REPLY = "Use a **bounded queue** and retry twice."
@@ -19,6 +23,7 @@ class Stage:
         self.sandbox = sandbox
         self.connect = connect
         self.log = None
+        self._clients = []
 
     def write(self, *replies, name="session-1", **options):
         log = SyntheticLog(self.sandbox, name, **options)
@@ -31,10 +36,17 @@ class Stage:
         """One more client, subscribed. The first call writes the session."""
         if self.log is None:
             self.write(*replies or [REPLY])
-        return await (await self.connect(**options)).open(f"dsh:{self.log.id}")
+        self._clients.append(await self.connect(**options))
+        return await self._clients[-1].open(f"dsh:{self.log.id}")
 
     async def crash(self):
-        await kill_daemon(self.sandbox)
+        """SIGKILL the server, however many processes it has, and open the session again."""
+        for process in processes_in(self.sandbox):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        await until(lambda: not processes_in(self.sandbox), "the server to die")
+        for client in self._clients:
+            await client.leave()
         return await self.open()
 
     async def turn(self, session, prompt, reply):
@@ -55,6 +67,13 @@ class Stage:
         await self.turn(session, batch_message(batch, handed["prompt"]), text)
         await session.until(batch, status="sent", outcome="completed")
         return batch
+
+    async def import_failed(self, payload):
+        """A failed batch needs no agent if it comes from a browser's outbox."""
+        batch = payload["submissionId"]
+        records = [legacy.record(note, "queued", batch) for note in payload["annotations"]]
+        stored = legacy.storage(6, records, [legacy.outbox_entry(payload)])
+        await self._clients[-1].call("import", data=json.dumps(legacy.local_storage(stored)))
 
     def configure(self, text):
         self.sandbox.postil_home.mkdir(mode=0o700, exist_ok=True)
@@ -104,3 +123,12 @@ async def notes_of(session):
 
 async def next_batch(session, **params):
     return (await session.preview(**params))["annotationIds"]
+
+
+async def listed(client, **params):
+    """The sessions by key, in the order of the list."""
+    return {each["session"]: each for each in (await client.call("sessions", **params))["sessions"]}
+
+
+async def texts_of(session):
+    return [message["text"] for message in (await session.messages())["messages"]]

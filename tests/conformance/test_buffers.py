@@ -1,11 +1,12 @@
 """Unfinished text, and the trash."""
 
 from tests.conformance.stage import next_batch, notes_of
+from tests.conformance.traffic import covers
 from tests.harness.client import refused
 
 
 async def test_unfinished_text_outlives_its_client_and_the_daemon(stage):
-    writer, reader = await stage.open(), await stage.open()
+    reader, writer = await stage.open(), await stage.open()
     first, second, blank = [await writer.begin(words) for words in ("queue", "retry", "twice")]
     await writer.suspend(bufferId=blank)
     with refused("NOT_FOUND"):
@@ -34,6 +35,7 @@ async def test_unfinished_text_outlives_its_client_and_the_daemon(stage):
     assert (list(session.buffers), len(session.annotations)) == ([second], 1)
 
 
+@covers("CONFLICT")
 async def test_two_clients_editing_one_note_lose_neither_text(stage):
     one, other = await stage.open(), await stage.open()
     note = await one.note("queue", "first")
@@ -50,6 +52,7 @@ async def test_two_clients_editing_one_note_lose_neither_text(stage):
     await one.until(note, text="final")
 
 
+@covers("UNFINISHED_EDIT")
 async def test_an_unfinished_edit_stops_a_submit_and_has_three_ways_out(stage):
     session = await stage.open()
     note, other = await session.note("queue", "old text"), await session.note("twice")
@@ -73,9 +76,8 @@ async def test_an_unfinished_edit_stops_a_submit_and_has_three_ways_out(stage):
 
 async def test_the_trash_restores_in_order_and_history_revives_nothing(stage):
     session = await stage.open()
-    sent = await session.note("queue")
-    await stage.deliver(session)
-    first, second = await session.note("retry"), await session.note("twice")
+    sent, first, second = [await session.note(words) for words in ("queue", "retry", "twice")]
+    await stage.deliver(session, annotationIds=[sent])
     for note in (sent, second, first):
         await session.delete(annotationId=note)
     await stage.turn(session, "Go on.", "Done.")

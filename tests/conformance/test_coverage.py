@@ -1,34 +1,13 @@
 """protocol.md, the schema, the server and this suite name the same things."""
 
-import re
+import importlib
 from pathlib import Path
-
-import pytest
 
 from tests.conformance import manual
 from tests.harness.client import SCHEMA, refused
 
-SOURCE = "\n".join(
-    path.read_text(encoding="utf-8")
-    for path in Path(__file__).parent.glob("test_*.py")
-    if path.name != Path(__file__).name
-)
-# How the test client shows what the server sends.
-RECEIVED_AS = {
-    "postil/statusChanged": ".notifications",
-    "postil/sessionsChanged": ".sessions_changed",
-    "window/showMessage": ".told(",
-    "window/showMessageRequest": ".asked",
-    "workspace/textDocumentContent/refresh": ".refreshes",
-    "textDocument/publishDiagnostics": ".diagnostics",
-    "$/progress": ".progress_reports",
-}
-
-
-def is_used(method):
-    if method in RECEIVED_AS:
-        return RECEIVED_AS[method] in SOURCE
-    return f'"{method}"' in SOURCE or any(x.startswith(f"--> {method} ") for x in manual.EXAMPLES)
+# No request makes a sound server fail.
+INTERNAL_ERROR = -32603
 
 
 def test_the_manual_and_the_schema_have_the_same_methods():
@@ -46,19 +25,14 @@ async def test_the_server_has_the_manuals_methods_and_no_other_command(connect):
             )
 
 
-@pytest.mark.parametrize(
-    ("listed", "covered"),
-    [
-        pytest.param(manual.METHODS | manual.STANDARD, is_used, id="method"),
-        pytest.param(manual.REASONS, lambda name: f'refused("{name}"' in SOURCE, id="reason"),
-        # No request makes a sound server fail, and `refused` checks the code of every refusal.
-        pytest.param(
-            manual.CODES - {"-32603", "-32803"},
-            lambda code: re.search(rf"(code=|== ){code}\b", SOURCE),
-            id="code",
-        ),
-    ],
-)
-def test_the_suite_covers_every(listed, covered):
-    assert listed
-    assert sorted(name for name in listed if not covered(name)) == []
+def test_every_method_code_and_reason_has_a_test_that_must_see_it_on_the_wire():
+    claimed = {
+        name
+        for path in Path(__file__).parent.glob("test_*.py")
+        for test in vars(importlib.import_module(f"tests.conformance.{path.stem}")).values()
+        for mark in getattr(test, "pytestmark", ())
+        if mark.name == "covers"
+        for name in mark.args
+    }
+    listed = manual.METHODS | manual.STANDARD | manual.CODES | manual.REASONS
+    assert claimed == listed - {INTERNAL_ERROR}

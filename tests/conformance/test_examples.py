@@ -6,6 +6,7 @@ from pygls.exceptions import JsonRpcException
 
 from tests.conformance import manual
 from tests.conformance.stage import REPLY
+from tests.conformance.traffic import covers
 from tests.harness.waiting import until
 
 NEED_AN_IDLE_AGENT = {"postil/targets", "postil/previewRewrite", "postil/export"}
@@ -36,6 +37,7 @@ def fits(expected, found, names):
     return expected == found
 
 
+@covers(*manual.EXAMPLE_METHODS, "STALE", "NOT_FOUND")
 async def test_the_examples_are_a_real_conversation(dsh, model, connect, sandbox):
     model.say(REPLY)
     agent_session = await dsh.create("Design it.")

@@ -1,13 +1,16 @@
 """Notes on workspace files."""
 
 import hashlib
+import os
 
 from tests.conformance.stage import next_batch, notes_of, range_of
+from tests.conformance.traffic import covers
 from tests.harness.client import refused
 
 CODE = "import queue\n\njobs = queue.Queue(8)\n"
 
 
+@covers("EMPTY")
 async def test_a_file_note_follows_its_words_or_says_that_they_are_gone(stage, sandbox):
     path, image = sandbox.work / "my jobs.py", sandbox.work / "logo.png"
     path.write_text(CODE)
@@ -47,3 +50,13 @@ async def test_a_file_note_follows_its_words_or_says_that_they_are_gone(stage, s
     assert ("my jobs.py" in prompt, "Queue(8)" in prompt) == (True, True)
     await stage.deliver(session)
     await session.until(note, status="processed", source=notes[note]["source"])
+
+
+async def test_what_is_not_a_readable_file_is_refused_by_name(stage, sandbox):
+    (sandbox.work / "folder").mkdir()
+    os.mkfifo(sandbox.work / "pipe")
+    (sandbox.work / "loop").symlink_to("loop")
+    session = await stage.open()
+    for name, reason in (("folder", "INVALID"), ("pipe", "INVALID"), ("loop", "UNREADABLE")):
+        with refused(reason, match=name):
+            await session.begin(uri=(sandbox.work / name).as_uri())

@@ -3,6 +3,7 @@
 import json
 
 from tests.conformance.stage import REPLY, acknowledgement, notes_of, range_of
+from tests.conformance.traffic import covers
 from tests.harness import legacy
 from tests.harness.client import refused
 from tests.harness.dsh_logs import batch_message
@@ -14,6 +15,7 @@ def browser_note(version, name, text="Why bounded?"):
     return legacy.annotation(version, name, text, on=legacy.on_reply(version, within=RENDERED))
 
 
+@covers("READ_ONLY")
 async def test_an_empty_store_rebuilds_batches_of_every_payload_version(stage):
     log = stage.write(REPLY)
     fields = {1: "inlineAnnotations", 2: "inlineComments"}
@@ -36,11 +38,15 @@ async def test_an_empty_store_rebuilds_batches_of_every_payload_version(stage):
         assert found["range"]["start"]["line"] == range_of(text, REPLY)["start"]["line"]
         assert (found["match"], found["range"]["start"]["character"]) == ("exact", 8)
     assert session.annotations["ann-git"]["source"]["kind"] == "gitDiff"
-    for change in (session.edit, session.delete):
+    for change in (session.edit, session.delete, session.locate):
         with refused("READ_ONLY"):
             await change(annotationId="ann-git")
     with refused("READ_ONLY"):
         await session.select(annotationIds=["ann-git"])
+    with refused("READ_ONLY"):
+        await session.submit(annotationIds=["ann-git"], handOff=True)
+    skipped = (await session.selectSkipped())["annotations"]
+    assert [note["annotationId"] for note in skipped] == ["ann-2", "ann-4", "ann-6"]
     assert session.client.messages == []
 
 
@@ -66,6 +72,7 @@ async def test_a_discarded_batch_that_turns_up_keeps_both_versions_of_its_notes(
     assert "annotationId" not in buffer
 
 
+@covers("INVALID")
 async def test_browser_storage_of_every_version_imports_with_its_outbox_ids(stage):
     session = await stage.open()
     for n in range(1, 7):
@@ -112,3 +119,35 @@ async def test_an_export_brings_back_everything_that_forget_erased(stage):
     assert stage.log.path.read_bytes() == transcript
     await session.client.call("import", data=exported)
     assert await everything() == before
+
+
+async def test_a_browser_note_is_found_by_its_words_when_its_offsets_are_off(stage):
+    shifted = legacy.on_reply(within=f"Thinking. {RENDERED}")
+    notes = [
+        legacy.annotation(5, "ann-shifted", on=shifted),
+        legacy.annotation(5, "ann-gone", on=legacy.on_reply(exact="bounded stack")),
+    ]
+    stage.write(REPLY).turn(legacy.user_message(legacy.payload(5, notes)), "Noted.")
+    session = await stage.open()
+    found = await session.locate(annotationId="ann-shifted")
+    start, end = (found["range"][side]["character"] for side in ("start", "end"))
+    assert (found["match"], REPLY[start:end]) == ("moved", "bounded queue")
+    assert await session.locate(annotationId="ann-gone") == {"match": "orphaned"}
+
+
+async def test_an_import_brings_unfinished_text_and_keeps_deleted_notes_deleted(stage):
+    trashed, purged = browser_note(5, "ann-trashed"), browser_note(5, "ann-purged")
+    stage.write(REPLY).turn(legacy.user_message(legacy.payload(5, [trashed, purged])), "Noted.")
+    session = await stage.open()
+    stored = legacy.storage(
+        trashed=[legacy.record(trashed, "sent", "sub-1")],
+        purged=["ann-purged"],
+        editorDrafts=[legacy.new_editor("half a th"), {"kind": "damaged"}],
+        overallRequirementDraft="Be brief.",
+    )
+    result = await session.client.call("import", data=json.dumps(stored), session=session.key)
+    assert len(result["warnings"]) == 1
+    session = await stage.crash()
+    assert session.annotations == {}
+    assert [(b["text"], b["suspended"]) for b in session.buffers.values()] == [("half a th", True)]
+    assert session.state["composer"]["overallRequirement"] == "Be brief."

@@ -1,9 +1,12 @@
 """The send set, the prompt, limits and hand-off."""
 
 from tests.conformance.stage import answer, next_batch, notes_of
+from tests.conformance.traffic import covers
+from tests.harness import legacy
 from tests.harness.client import refused
 
 
+@covers("postil/discard", "FROZEN", "NOT_LIVE")
 async def test_the_next_batch_is_the_selected_notes_numbered_without_gaps(stage):
     session = await stage.open()
     a, b = await session.note("twice"), await session.note("queue", "  ")
@@ -72,6 +75,7 @@ async def test_the_prompt_is_short_and_in_the_chosen_language(stage):
     assert "注解" in (await session.preview())["text"]
 
 
+@covers("LIMIT", "LONG_SELECTION")
 async def test_limits_refuse_at_once_and_leave_drafts_as_drafts(stage):
     session = await stage.open("short " + "w" * 12_000)
     buffer = (await session.capture(target={"exact": "w" * 12_000}))["buffer"]
@@ -98,6 +102,7 @@ async def test_limits_refuse_at_once_and_leave_drafts_as_drafts(stage):
     assert {note["status"] for note in session.annotations.values()} == {"draft"}
 
 
+@covers("UNAVAILABLE")
 async def test_any_text_is_a_session_whose_batches_are_handed_off_and_never_sent(connect):
     client = await connect()
     opened = await client.call("openText", text="Cache everything.", title="plan.md")
@@ -116,3 +121,33 @@ async def test_any_text_is_a_session_whose_batches_are_handed_off_and_never_sent
     assert (await session.messages())["messages"][-1]["text"].strip() == "Answer 1."
     with refused("UNAVAILABLE"):
         await session.regenerate(messageId=(await session.messages())["lastReply"])
+
+
+async def test_the_answer_to_a_hand_off_can_be_pasted_into_an_agents_session(stage):
+    session = await stage.open()
+    note = await session.note("queue")
+    batch = await session.send(handOff=True)
+    with refused("INVALID"):
+        await session.paste(text="An answer whose markers were lost.")
+    [settled] = (await session.paste(text=answer(batch, [note])))["annotations"]
+    assert (settled["status"], settled["answer"]) == ("processed", {"text": "Answer 1."})
+    assert session.submissions[batch]["status"] == "handedOff"
+
+
+async def test_a_failed_batch_follows_the_evidence_in_the_log(stage):
+    session = await stage.open()
+    await stage.import_failed(payload := legacy.payload())
+    log, message = stage.log, legacy.user_message(payload)
+    log.splice(inserted=[message])
+    log.flush()
+    await session.until("sub-1", status="queued", actions=["withdraw", "retry"])
+    await session.until("ann-1", status="queued", phase="waiting")
+    log.splice(removedCount=1, outcome="canceled")
+    log.flush()
+    assert (await session.until("sub-1", status="withdrawn"))["cause"]
+    await session.until("ann-1", status="draft", selected=True)
+    await stage.turn(session, message, "Noted.")
+    await session.until("ann-1", status="sent", selected=False)
+    await stage.turn(session, "And the note?", answer("sub-1", ["ann-1"]))
+    await session.until("sub-1", processed=["ann-1"], skipped=[])
+    assert session.seen["sub-1"] == ["failed", "queued", "withdrawn", "sent"]

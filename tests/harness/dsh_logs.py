@@ -1,8 +1,10 @@
 """Writes V4 session logs as DSH does, without running it. The real DSH can resume them."""
 
+import fcntl
 import json
 import random
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 import zstandard
@@ -158,6 +160,18 @@ class SyntheticLog:
     def title(self, title):
         self.event("session/title", {"title": title, "messageSeqs": [], "source": {"kind": "user"}})
         self.flush()
+
+    @contextmanager
+    def held(self):
+        """Hold the session's lock, as a DSH without the bridge does."""
+        with (self.folder / "session.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def archive(self):
+        workspace = self.folder.parents[2] / "storages/workspace.json"
+        workspace.parent.mkdir(exist_ok=True)
+        workspace.write_text(json.dumps({"global": {"archivedSessionIds": [self.id]}}))
 
     def grow_to(self, size, output_bytes=16_000, rounds=6):
         """Add turns, mostly tool output, until the log holds `size` bytes of JSON."""
