@@ -43,6 +43,8 @@ def sandbox():
     """A throwaway home. Whatever the test started inside it ends with the test."""
     # Not pytest's tmp_path, which is too long for the sockets that agents put under it.
     box = Sandbox(Path(tempfile.mkdtemp(prefix="pt-")))
+    # DSH unpacks 80 MB at its first start. Once is enough for this run's own throwaway home.
+    box.env["PKG_NATIVE_CACHE_PATH"] = str(Path.home() / "dsh-runtime")
     yield box
     started = processes_in(box)
     for process in started:

@@ -1,6 +1,7 @@
 """The promises, checked after every step of seeded random runs against a faulty host."""
 
 import shutil
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -44,9 +45,26 @@ class Review(RuleBasedStateMachine):
         self.allowed = Counter()
 
     def teardown(self):
-        self.world.stop()
-        self.world.loop.close()
-        shutil.rmtree(self.folder)
+        try:
+            if sys.exception() is None:
+                self.play_out()
+        finally:
+            self.world.stop()
+            self.world.loop.close()
+            shutil.rmtree(self.folder)
+
+    def play_out(self):
+        """Let all that is under way arrive, since a fault may show only then."""
+        while self.agent.wire:
+            self.move_a_call(0, arrives=1, answer=2)
+        while self.agent.queue or self.agent.claimed or self.agent.working:
+            self.agent.advance(0)
+        self.look()
+        self.no_note_is_lost()
+        self.nothing_arrives_twice()
+        self.a_status_is_evidence()
+        for each in self.agent.heard:
+            assert self.ledger.submissions[each.batch.id].status == "sent", "an arrival was missed"
 
     @property
     def desk(self):

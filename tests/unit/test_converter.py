@@ -63,6 +63,10 @@ def test_values_make_the_round_trip():
     assert written | {"ids": list(written["ids"])} == given
 
 
+def test_null_stands_for_the_default():
+    assert structure({"count": None, "flag": None, "ids": None}, Sample) == Sample()
+
+
 def test_only_none_is_left_out():
     written = converter.unstructure(Sample(inners=[]))
     assert set(written) == {"count", "flag", "ids", "inners"}
@@ -82,7 +86,7 @@ def test_lone_surrogates_are_replaced():
     [
         ("text", "params must be an object, not a string."),
         ({"from": 1}, "params.from must be a string or null, not an integer."),
-        ({"count": None}, "params.count must be an integer, not null."),
+        ({"ids": [None]}, "params.ids[0] must be a string, not null."),
         ({"count": "7"}, "params.count must be an integer, not a string."),
         ({"count": 1.9}, "params.count must be an integer, not a number."),
         ({"count": True}, "params.count must be an integer, not a boolean."),

@@ -328,11 +328,13 @@ class Courier:
                     rewrites.check(unguarded, start_agent=start_agent, stop=False)
                 with self._session.step():
                     operation = rewrites.begin(request)
-            if operation.submission_id:
-                self._parcels[operation.submission_id] = requester, ()
-                await self._deliver_now(operation.submission_id)
+            notes = self._ledger.submissions.get(operation.submission_id or "")
+            if notes and not notes.claimed:
+                self._parcels[notes.id] = requester, ()
+                await self._deliver_now(notes.id)
             else:
-                await self._carry_out(operation, requester, None)
+                delivery = Delivery(notes.batch, notes.text) if notes else None
+                await self._carry_out(operation, requester, delivery)
             return self._ledger.operations[operation.id]
 
     async def _carry_out(

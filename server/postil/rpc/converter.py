@@ -168,13 +168,20 @@ def _renames(cls: type) -> dict[str, Any]:
 
 def _class_hook(cls: type) -> _Hook:
     renames = _renames(cls)
+    # Many languages write an optional field that is not set as null.
+    defaulted = {
+        wire_name(field.name)
+        for field in attrs.fields(cls)
+        if field.default is not attrs.NOTHING and field.default is not None
+    }
 
     @functools.cache
     def generated() -> _Hook:
         return make_dict_structure_fn(cls, converter, **renames)
 
     def hook(value: object, _: Any) -> Any:
-        return generated()(_members(value), cls)
+        given = _members(value).items()
+        return generated()({k: v for k, v in given if v is not None or k not in defaulted}, cls)
 
     # cattrs tells the classes of a union apart by these.
     hook.overrides = renames  # type: ignore[attr-defined]
