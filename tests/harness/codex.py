@@ -173,6 +173,15 @@ class CodexAgent:
         await self._send("send-keys", "Escape")
         await self._until(lambda: self.events(self.session, "turn_aborted") > before, "the stop")
 
+    async def allow(self):
+        """Say yes to the tool call that the UI asks about."""
+
+        async def asked():
+            return "Yes, proceed" in await self.screen()
+
+        await self._until(asked, "a question")
+        await self._send("send-keys", "y")
+
     async def close(self):
         """Close the terminal, and the daemon, which would keep the session open for a while."""
         await self._send("kill-server", check=False)
@@ -255,6 +264,11 @@ async def codex_agent(sandbox):
         finally:
             with anyio.CancelScope(shield=True):
                 await agent.close()
+
+
+def escalated(command):
+    """The arguments of an `exec_command` call that needs approval."""
+    return {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
 
 
 def delivery(submission_id):

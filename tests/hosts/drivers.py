@@ -13,7 +13,7 @@ from postil.hosts.codex.home import CodexHome
 from postil.hosts.dsh.home import DshHome
 from tests.harness.claude import ClaudeLog, claude_agent
 from tests.harness.client import daemon_of
-from tests.harness.codex import codex_agent
+from tests.harness.codex import codex_agent, escalated
 from tests.harness.codex_logs import SyntheticRollout
 from tests.harness.dsh import Gate
 from tests.harness.dsh_logs import SyntheticLog
@@ -43,7 +43,7 @@ class Driver:
     # The capabilities that are UNAVAILABLE while a session is open, and while it is closed.
     lacks_open: frozenset
     lacks_closed: frozenset
-    # Something that the agent says in a call that delivers a batch, or in its answer.
+    # Occurs in the call that delivers a batch, or in its answer.
     delivery_word: bytes
 
     def __init__(self, sandbox):
@@ -65,6 +65,10 @@ class Driver:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         await until(lambda: not self.processes(), "the agent to die")
+
+    async def out_of_reach(self, prompt):
+        """Like `open`. It is enough that nothing has been set up."""
+        return await self.open(prompt)
 
     async def go_on(self, session, batch):
         """Do what `waitingOn` asks after an interrupt."""
@@ -173,6 +177,11 @@ class Codex(Driver):
     async def closed(self, prompt):
         return f"codex:{await self._codex.closed_session(prompt, sandbox='read-only')}"
 
+    async def out_of_reach(self, prompt):
+        thread = await self._codex.open_session(prompt, daemon=False)
+        (self.sandbox.bin / "codex").unlink()
+        return f"codex:{thread}"
+
     async def reopen(self, key):
         await self._codex.reopen(key.removeprefix("codex:"))
 
@@ -186,8 +195,7 @@ class Codex(Driver):
         await self._codex.close()
 
     def use_tool(self, name):
-        wider = {"sandbox_permissions": "require_escalated", "justification": "To save it"}
-        self.model.call("exec_command", {"cmd": f"touch {name}", **wider})
+        self.model.call("exec_command", escalated(f"touch {name}"))
 
     async def add_gate(self):
         return await self._codex.gate()

@@ -8,7 +8,7 @@ import pytest
 from postil.core.refusal import Reason, Refusal
 from postil.hosts.channel import NoAnswer
 from postil.hosts.codex.appserver import AppServer
-from tests.harness.codex import attended, codex_agent, delivery
+from tests.harness.codex import attended, codex_agent, delivery, escalated
 from tests.harness.processes import processes_in
 from tests.harness.waiting import until
 
@@ -19,6 +19,28 @@ async def held_elsewhere(agent, thread):
     async with agent.app_server(thread) as server:
         await server.call("thread/resume", excludeTurns=True)
         yield server
+
+
+async def test_a_batch_behind_a_question_in_the_terminal_says_so(sandbox):
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.open_session("hello")
+        async with attended(sandbox, thread) as session:
+            agent.model.call("exec_command", escalated("touch made"))
+            hold = agent.model.hold()
+            await agent.prompt("make a file")
+            await session.becomes("needsApproval")
+            for _ in range(2):
+                await session.send("sub-a")
+            await session.placed("sub-a", "queued", "waiting for you")
+            assert session.approvals == []
+
+            await agent.allow()
+            await session.becomes("running")
+            assert session.presence.placements["sub-a"].detail is None
+            hold.release()
+            await session.answered("sub-a")
+            assert agent.model.requests[-1].batches == ["sub-a"]
+            assert (sandbox.work / "made").exists()
 
 
 async def test_a_terminal_without_the_daemon_is_reached_only_through_the_queue(sandbox):

@@ -5,10 +5,9 @@ import json
 import pytest
 
 from postil.core.refusal import Reason, Refusal
-from tests.harness.codex import attended, codex_agent
+from tests.harness.codex import attended, codex_agent, escalated
 from tests.harness.processes import processes_in
 
-TOUCH = {"cmd": "touch made", "sandbox_permissions": "require_escalated", "justification": "Why"}
 WIDE_OPEN = 'sandbox_mode = "danger-full-access"\napproval_policy = "never"'
 
 
@@ -35,7 +34,7 @@ async def test_it_runs_as_the_thread_did_whatever_the_config_now_says(sandbox, h
 
             for submission, allow in (("sub-a", False), ("sub-b", True)):
                 session.allow = None
-                agent.model.call("exec_command", TOUCH)
+                agent.model.call("exec_command", escalated("touch made"))
                 await session.send(submission, start=True)
                 await session.becomes("needsApproval")
                 assert session.presence.attending

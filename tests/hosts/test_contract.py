@@ -88,6 +88,12 @@ async def restarted(session, sandbox, connect, *, empty=False):
     return await (await connect()).open(session.key)
 
 
+async def orphaned(agent, session, connect):
+    await kill_daemon(agent.sandbox)
+    await until(lambda: not agent.processes(), "the agent to end")
+    return await (await connect()).open(session.key)
+
+
 async def released(agent, session):
     await session.until_activity("closed")
     await until(lambda: not agent.processes(), "the agent to be released")
@@ -367,16 +373,23 @@ async def test_a_closed_session_is_started_only_with_consent(agent, client, sand
     hold = model.hold()
     cut_off = await session.send(startAgent=True)
     await until(lambda: hold.held, "the turn")
-    await kill_daemon(sandbox)
-    await until(lambda: not agent.processes(), "the agent to end")
-    session = await (await connect()).open(session.key)
+    session = await orphaned(agent, session, connect)
     retried = await session.retry(submissionId=cut_off, startAgent=True)
     assert retried["submission"]["status"] == "sent"
+
+    # The same while the agent is still starting.
+    await session.note("scripted")
+    early = await session.send(startAgent=True)
+    await until(agent.processes, "the agent to start")
+    session = await orphaned(agent, session, connect)
+    await session.retry(submissionId=early, startAgent=True)
+    await session.until(early, status="sent")
+    await released(agent, session)
 
     await agent.reopen(session.key)
     await session.until_activity("idle")
     await turn(agent, session, "Still there?")
-    assert received(model) == model.requests[-1].batches == [first, stopped, cut_off]
+    assert received(model) == model.requests[-1].batches == [first, stopped, cut_off, early]
 
 
 async def test_answering_again_works_or_says_why_not(agent, client):
@@ -439,12 +452,16 @@ async def test_answering_again_works_or_says_why_not(agent, client):
 
 
 async def test_a_session_out_of_reach_takes_a_hand_off(agent, connect):
-    key = await agent.open("Design it.")
+    key = await agent.out_of_reach("Design it.")
     session = await (await connect()).open(key)
     note = await session.note("bounded queue", AWKWARD)
     if agent.needs_setup:
         with refused("UNAVAILABLE", match=f"postil setup {agent.host}"):
             await session.submit(startAgent=True)
+    else:
+        failed = await session.send()
+        assert "hand the notes off" in (await session.until(failed, status="failed"))["error"]
+        await session.discard(submissionId=failed)
 
     handed = await session.submit(handOff=True)
     batch = handed["submission"]["submissionId"]

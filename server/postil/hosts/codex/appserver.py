@@ -75,6 +75,10 @@ class AppServer:
     async def is_active(self) -> bool:
         return bool((await self.call("thread/read"))["thread"]["status"]["type"] == "active")
 
+    async def waits_for_user(self, timeout: float) -> bool:
+        flags = (await self.call("thread/read", timeout))["thread"]["status"].get("activeFlags", ())
+        return "waitingOnApproval" in flags or "waitingOnUserInput" in flags
+
     async def last_turn(self) -> str | None:
         page = await self.call("thread/turns/list", limit=1, sortDirection="desc")
         return str(page["data"][0]["id"]) if page["data"] else None

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -33,6 +34,7 @@ GAP = 3.0
 _CLOCK_SLACK = 0.01
 _DAEMON_TIMEOUT = 2.0
 _DAEMON_RECHECK = 10.0
+_QUESTION_POLL = 2.0
 
 
 class Observer:
@@ -51,6 +53,8 @@ class Observer:
         self._missing_since: dict[str, tuple[Attempt, float]] = {}
         # The lock that the daemon was asked about, its answer, and when that goes out of date.
         self._daemon: tuple[float | None, bool, float] = (None, False, 0)
+        # The running turn, whether it waits for the user, and when that goes out of date.
+        self._question: tuple[int | None, bool, float] = (None, False, 0)
 
     @property
     def conversation(self) -> Conversation:
@@ -83,6 +87,7 @@ class Observer:
             # A turn from before the lock was taken died with an earlier process.
             alive = bool(turn and since is not None and turn.started + _CLOCK_SLACK >= since)
             claiming = bool(turn and turn.claiming)
+            asking = alive and holder == "daemon" and await self._asking(conversation.turn)
             database = self._database if outstanding else None
             queue_log = database and database.with_name(f"{database.name}-wal")
             self.watcher.aim(Focus(Path(current.path), queue_log, since), running=alive)
@@ -93,6 +98,7 @@ class Observer:
                 turns=conversation.turn,
                 damage=self.follower.transcript.damage_count,
                 running=alive,
+                asking=asking,
                 claiming=claiming and alive,
                 barren_turn=conversation.turn
                 if claiming and not alive
@@ -172,3 +178,17 @@ class Observer:
                 self.watcher.look_again(_DAEMON_TIMEOUT)
             self._daemon = (since, holds, anyio.current_time() + lasts)
         return "daemon" if holds else "other"
+
+    async def _asking(self, turn: int) -> bool:
+        """No file shows that a turn has stopped at a question, so the daemon is polled."""
+        asked_about, asking, expiry = self._question
+        if asked_about != turn:
+            asking, expiry = False, anyio.current_time() + _QUESTION_POLL
+        elif anyio.current_time() >= expiry:
+            with suppress(Refusal):
+                async with shared_server(self.home, self._info.id, _DAEMON_TIMEOUT) as server:
+                    asking = server is not None and await server.waits_for_user(_DAEMON_TIMEOUT)
+            expiry = anyio.current_time() + _QUESTION_POLL
+        self._question = (turn, asking, expiry)
+        self.watcher.look_again(expiry - anyio.current_time())
+        return asking

@@ -63,7 +63,8 @@ class CodexSession(HostSession):
         resumed = self._observer.resumed if now.holder == "postil" else None
         activity: Activity = "closed" if now.holder == "nobody" else "idle"
         if now.running or (resumed and resumed.turn):
-            activity = "needsApproval" if resumed and resumed.questions else "running"
+            asking = now.asking or (resumed and resumed.questions)
+            activity = "needsApproval" if asking else "running"
         return Presence(
             activity,
             now.obstacles(),

@@ -32,6 +32,8 @@ class Situation:
     turns: int
     damage: int
     running: bool
+    # The running turn waits for an answer in a terminal, as Codex's daemon reports it.
+    asking: bool
     # The running turn may have taken its input from the queue, and has not logged it yet.
     claiming: bool
     # The newest turn that ended in that state.
@@ -70,6 +72,8 @@ class Situation:
     def waiting(self) -> Placement:
         if self.holder == "nobody":
             detail = "Codex is closed. Resume the session, or retry and let Postil start Codex."
+        elif self.asking:
+            detail = "Codex is waiting for you. Answer it in its terminal, or run `codex resume`."
         elif self.paused and self.holder == "other":
             detail = "Codex paused its queue when a turn was interrupted. Type a prompt there."
         elif self.paused:
