@@ -5,8 +5,10 @@ import pytest
 
 from tests.daemon.client import RawClient
 
-# Names methods, error codes and reasons. The test fails unless each of them crosses the wire.
-covers = pytest.mark.covers
+
+def covers(*names):
+    """Methods, error codes and reasons. The test fails unless each of them crosses the wire."""
+    return pytest.mark.covers(*names)
 
 
 class Traffic:
