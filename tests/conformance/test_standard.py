@@ -113,6 +113,7 @@ async def test_hover_and_definition_lead_from_a_note_to_its_answer_and_back(stag
     assert ("bounded queue" in card, "why?" in card) == (True, True)
     assert await editor.ask("definition", "queue** and") == [{"uri": editor.uri, "range": answer}]
     assert await editor.ask("definition", "Answer 1.") == [{"uri": editor.uri, "range": note}]
+    assert await editor.ask("definition", "why? ```") == [{"uri": editor.uri, "range": note}]
     assert await editor.ask("hover", "twice") is None
     assert not await editor.ask("definition", "twice")
     assert await editor.ask("hover", position={"line": 900, "character": 0}) is None

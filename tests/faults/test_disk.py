@@ -1,6 +1,8 @@
-"""A store that is full, read-only or damaged, under the real executable."""
+"""A disk that is full, read-only or damaged, under the real executable."""
 
 import contextlib
+import os
+import shutil
 import sqlite3
 import subprocess
 
@@ -15,7 +17,9 @@ KEY = "dsh:synthetic"
 
 @pytest.fixture(autouse=True)
 def log(sandbox):
-    SyntheticLog(sandbox).turn("Design it.", "Use a bounded queue and retry twice.")
+    written = SyntheticLog(sandbox)
+    written.turn("Design it.", "Use a bounded queue and retry twice.")
+    return written
 
 
 @pytest.fixture
@@ -105,3 +109,27 @@ async def test_a_damaged_store_is_set_aside_and_the_user_is_told(at, sandbox, co
     assert await client.session(KEY).note("bounded")
     assert any(str(kept) in each["message"] for each in (await client.call("doctor"))["findings"])
     assert kept.read_bytes() == damaged
+
+
+async def test_a_session_is_followed_when_the_system_has_no_watches_left(sandbox, connect, log):
+    starved = 'echo 0 >/proc/sys/user/max_inotify_instances && exec "$@"'
+    unshare = [shutil.which("unshare"), "--map-root-user"]
+    if not unshare[0] or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this needs a user namespace")
+    client = await connect([*unshare, "sh", "-c", starved, "-", sandbox.postil, "serve"])
+    session = await client.open(KEY)
+    for _ in range(2):
+        told = len(client.notifications)
+        reply = log.turn("Go on.", "Done.")
+        await until(lambda told=told: client.notifications[told:], "a notification")
+        assert (await session.messages())["lastReply"] == reply
+
+
+async def test_an_old_copy_of_a_transcript_is_removed(sandbox, connect):
+    sandbox.postil_home.mkdir(mode=0o700)
+    (cache := sandbox.postil_home / "cache").mkdir()
+    for name in ("old", "new"):
+        (cache / name).touch()
+    os.utime(cache / "old", (0, 0))
+    await connect()
+    await until(lambda: [path.name for path in cache.iterdir()] == ["new"], "the old one to go")

@@ -105,3 +105,11 @@ def test_a_request_that_only_confirms_typed_text_puts_it_on_disk(world):
     world.run(compose)
     world.restart()
     assert world.desk.controller.ledger.composer.overall == "Be brief."
+
+
+def test_a_keystroke_is_on_disk_within_400_ms(world):
+    world.run(lambda: world.desk.write("overall", "Be b", world.clients[0]))
+    world.loop.now += 0.4
+    world.settle()
+    world.restart()
+    assert world.desk.controller.ledger.composer.overall == "Be b"

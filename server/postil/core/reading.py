@@ -184,18 +184,21 @@ def describe(batch: Batch) -> str:
     """A batch as Markdown for people."""
     overall = batch.overall.strip()
     parts = [overall + closing(overall)] if overall else []
-    for ordinal, note in enumerate(batch.notes, 1):
-        about = [] if isinstance(note.source, MessageSource) else [excerpt(note.source.path, 200)]
-        if note.anchor.exact:
-            about.append(f"“{excerpt(note.anchor.exact)}”")
-        lines = [f"{ordinal}. {' '.join(about)}"]
-        indent = " " * len(f"{ordinal}. ")
-        lines += (indent + line if line else "" for line in note.text.strip().splitlines())
-        parts.append("\n".join(lines))
+    parts += (row(note, ordinal) for ordinal, note in enumerate(batch.notes, 1))
     if batch.attachments:
         names = ", ".join(each.name or each.type for each in batch.attachments)
         parts.append(f"Attached: {excerpt(names, 400)}")
     return "\n\n".join(parts)
+
+
+def row(note: Note, ordinal: int) -> str:
+    about = [] if isinstance(note.source, MessageSource) else [excerpt(note.source.path, 200)]
+    if note.anchor.exact:
+        about.append(f"“{excerpt(note.anchor.exact)}”")
+    lines = [f"{ordinal}. {' '.join(about)}"]
+    indent = " " * len(f"{ordinal}. ")
+    lines += (indent + line if line else "" for line in note.text.strip().splitlines())
+    return "\n".join(lines)
 
 
 def excerpt(text: str, width: int = 80) -> str:

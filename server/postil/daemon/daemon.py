@@ -19,7 +19,7 @@ from postil.daemon.catalog import Lookout
 from postil.daemon.clients import Client
 from postil.daemon.desk import Desk
 from postil.daemon.session import LiveSession, contained
-from postil.hosts.follower import Progress
+from postil.hosts.follower import Progress, prune_cache
 from postil.hosts.port import Environment, Host, SessionInfo
 from postil.store.store import Store
 
@@ -84,6 +84,7 @@ class Daemon:
         """Withdrawals that a restart interrupted go on as soon as there is an environment."""
         if not self._resumed:
             self._resumed = True
+            self.tasks.start_soon(anyio.to_thread.run_sync, prune_cache, self.home / "cache")
             for key in self.store.unfinished():
                 self.tasks.start_soon(contained, partial(self._load, key, client.env, None))
 

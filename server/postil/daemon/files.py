@@ -1,5 +1,6 @@
 """The user's files: those that notes are written on, and those attached to a batch."""
 
+import os
 import stat
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from postil.hosts.port import Upload
 
 def name_in(directory: str, path: Path) -> str:
     """What a note calls a file: relative to the session's directory, if it lies inside."""
-    path, root = path.resolve(), Path(directory).resolve()
+    path, root = Path(os.path.realpath(path)), Path(os.path.realpath(directory))
     inside = directory and path.is_relative_to(root)
     return (path.relative_to(root) if inside else path).as_posix()
 

@@ -1,7 +1,9 @@
 """Keeps a `Transcript` up to date with a reader, off the event loop and across restarts."""
 
 import logging
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -13,6 +15,8 @@ from postil import __version__
 from postil.core.transcript import Transcript, Update
 
 log = logging.getLogger(__name__)
+
+CACHE_DAYS = 30
 
 State = TypeVar("State")
 Progress = Callable[[float], None]
@@ -27,6 +31,14 @@ class Reader(Protocol[State]):
 
     def step(self) -> tuple[Update, float | None]:
         """Read a few megabytes at most. Also return the fraction done, or None at the end."""
+
+
+def prune_cache(folder: Path) -> None:
+    """A transcript that its agent has deleted must not live on here. Blocks."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if path.stat().st_mtime < time.time() - CACHE_DAYS * 24 * 60 * 60:
+                path.unlink()
 
 
 @frozen

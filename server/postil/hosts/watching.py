@@ -1,7 +1,7 @@
 """Waiting for files to change, without polling."""
 
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from pathlib import Path
 
 import anyio
@@ -10,6 +10,7 @@ from watchfiles import awatch
 # Changes are passed on once STEP_MS go by without another, and after DEBOUNCE_MS at the latest.
 STEP_MS = 10
 DEBOUNCE_MS = 50
+RETRY_SECONDS = 1
 
 
 async def watch_folder(
@@ -48,13 +49,19 @@ async def _watch(
         )
         # The watch is in place before this task first yields, so before anyone acts on this call.
         changed()
-        with suppress(FileNotFoundError):
+        try:
             async with aclosing(changes):
                 async for _ in changes:
                     if _nearest(folder) != watched:
                         break
                     if arrived:
                         changed()
+        except FileNotFoundError:
+            continue
+        except (OSError, RuntimeError):
+            # Editors often use up the system's watches. Each new try also reports a change.
+            with anyio.move_on_after(RETRY_SECONDS):
+                await stop.wait()
 
 
 def _nearest(folder: Path) -> Path:

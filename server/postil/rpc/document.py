@@ -1,11 +1,11 @@
 """A session's transcript as one Markdown text, and the way between that text and its replies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from attrs import frozen
 
-from postil.core.reading import Reading, Reply, excerpt
+from postil.core.reading import Reading, Reply, excerpt, row
 from postil.core.refusal import Reason, Refusal
 from postil.core.transcript import Message
 from postil.text.markdown import closing
@@ -99,6 +99,17 @@ class Document:
         if not message.in_context:
             parts.append("out of context")
         return " · ".join(parts)
+
+    def rows(self) -> Iterator[tuple[str, Range]]:
+        """Where each batch lists each of its notes."""
+        for block in self.blocks.values():
+            batch, end = self._reading.batch(block.message), block.end
+            # From the end, since the overall text comes first and could look like a row.
+            for ordinal, note in reversed(list(enumerate(batch.notes if batch else (), 1))):
+                text = row(note, ordinal).rstrip()
+                if (start := self.text.rfind(text, block.start, end)) >= 0:
+                    yield note.id, (start, start + len(text))
+                    end = start
 
     def reply_at(self, start: int, end: int) -> tuple[Block, Range]:
         """The one reply that a selection or a cursor touches, and the part that lies in it."""

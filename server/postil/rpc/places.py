@@ -68,6 +68,12 @@ def note_marks(controller: AnnotationController, document: Document) -> Iterator
                 yield Mark(controller.view(annotation.id), found.match, found.range)
 
 
+def row_marks(controller: AnnotationController, document: Document) -> Iterator[Mark]:
+    for note_id, place in document.rows():
+        if controller.ledger.is_present(note_id):
+            yield Mark(controller.view(note_id), "exact", place)
+
+
 def answer_marks(controller: AnnotationController, document: Document) -> Iterator[Mark]:
     ledger = controller.ledger
     for message_id, block in document.blocks.items():

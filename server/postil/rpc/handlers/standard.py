@@ -148,8 +148,9 @@ async def definition(editor: Editor, given: lsp.DefinitionParams) -> list[lsp.Lo
         return []
     here = lsp.Range(given.position, given.position)
     wanted = [(mark.view, True) for mark in shown.notes(here) if mark.view.answer]
+    rows = shown.touching(places.row_marks(shown.desk.controller, shown.document), here)
     found = []
-    for view, answer in wanted or [(mark.view, False) for mark in shown.answers(here)]:
+    for view, answer in wanted or [(mark.view, False) for mark in (*shown.answers(here), *rows)]:
         with suppress(Refusal):
             question = params.LocateParams(
                 session=shown.desk.session.key, annotation_id=view.note.id, answer=answer
