@@ -51,7 +51,7 @@ export async function runCommand(ctx, agent, { line, timeoutMs }) {
 export async function turnDiff(ctx, agent, { seq, timeoutMs }) {
   const changes = service(ctx, 'workspaceChanges', 'show turn diffs')
   const gone = new Refusal(
-    'NOT_FOUND',
+    'UNAVAILABLE',
     "DSH no longer has this turn's diff: it keeps diffs only until it closes the session.",
   )
   const summary = changes.summary(agent.id, seq)
