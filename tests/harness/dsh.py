@@ -25,12 +25,23 @@ from tests.harness.processes import processes_in
 from tests.harness.waiting import PATIENCE, until
 
 OPENAI_ROUTE = ("scripted", "scripted-chat")
+PIXEL = bytes.fromhex(
+    "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
+    "0000000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
+)
 
 
 def patch(sandbox, *rows):
     path = sandbox.root / f"patch-{uuid4().hex[:8]}.yml"
     path.write_text(json.dumps(rows))
     return path
+
+
+def plugin(sandbox, code, **config):
+    """A patch that loads `code` as a plugin."""
+    file = sandbox.root / f"plugin-{uuid4().hex[:8]}.mjs"
+    file.write_text(code)
+    return patch(sandbox, {"insert": [{"id": file.stem, "name": str(file), "config": config}]})
 
 
 def add_openai_route(sandbox, model):
@@ -82,11 +93,8 @@ class Gate:
 
     def __init__(self, sandbox):
         self._closed, self._reached = sandbox.root / "gate-closed", sandbox.root / "gate-reached"
-        plugin = sandbox.root / "gate.mjs"
-        plugin.write_text(self.PLUGIN)
         config = {"closed": str(self._closed), "reached": str(self._reached)}
-        row = {"insert": [{"id": "gate", "name": str(plugin), "config": config}]}
-        self.patch = patch(sandbox, row)
+        self.patch = plugin(sandbox, self.PLUGIN, **config)
 
     def close(self):
         self._reached.unlink(missing_ok=True)
@@ -97,6 +105,30 @@ class Gate:
 
     def open(self):
         self._closed.unlink()
+
+
+class GateAfterTheCut(Gate):
+    """Halts DSH when the bridge has cut the context and the prompt is not yet recorded."""
+
+    PLUGIN = """
+        import { existsSync, writeFileSync } from 'node:fs'
+        import { setTimeout } from 'node:timers/promises'
+        export const inject = ['sessions']
+        export function apply(ctx, { closed, reached }) {
+          // Added this late, the hook is around the bridge's whichever plugin loaded first.
+          ctx.on('agent/inbox/claimed', () => {
+            if (!existsSync(closed)) return
+            const remove = ctx.on('agent/request', async ({ agent, signal }, next) => {
+              remove()
+              const config = await next()
+              await ctx.sessions.flush(agent.session)
+              writeFileSync(reached, '')
+              while (existsSync(closed) && !signal.aborted) await setTimeout(10)
+              return config
+            }, { prepend: true })
+          })
+        }
+    """
 
 
 class WebDsh:
@@ -235,12 +267,6 @@ async def bridge(sandbox, session_id):
         await links.look()
         yield await until(lambda: next((it for it in links.alive if it.status), None), "a bridge")
         tasks.cancel_scope.cancel()
-
-
-async def compact(sandbox, session_id):
-    """Run `/compact` in the DSH that holds the session. The model's summary is `SIDE_REPLY`."""
-    async with bridge(sandbox, session_id) as link:
-        await link.call("command", {"line": "/compact", "timeoutMs": PATIENCE * 1000}, PATIENCE)
 
 
 async def resumes(sandbox, model, session_id, **options):

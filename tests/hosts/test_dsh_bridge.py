@@ -97,6 +97,10 @@ async def test_only_a_sound_payload_gets_in_and_only_once(sandbox, model):
             assert refused.value.reason == Reason.INVALID, field
             assert field in refused.value.message.replace("[", ".").replace("]", ""), field
 
+        stray = [{"name": "stray.txt", "data": "eA=="}]
+        with pytest.raises(Refusal, match="not those that this batch was made with"):
+            await link.call("submit", {"payload": sound, "text": "The notes", "uploads": stray})
+
         async with anyio.create_task_group() as tasks:
             for _ in range(5):
                 tasks.start_soon(submit, sound)

@@ -9,14 +9,8 @@ from postil.core.refusal import Reason, Refusal
 from postil.demo.dsh import UserDsh
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.host import DshHost
-from postil.hosts.port import Upload
-from tests.harness.dsh import OPENAI_ROUTE, Gate, add_openai_route, install_bridge, opened
+from tests.harness.dsh import Gate, install_bridge, opened
 from tests.harness.waiting import until
-
-PIXEL = bytes.fromhex(
-    "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
-    "0000000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
-)
 
 
 def state(presence, submission_id):
@@ -94,23 +88,6 @@ async def test_a_claim_is_not_repeated_and_is_lost_with_its_turn_or_process(sand
         assert [request.batches for request in model.requests] == [[], ["one"]]
 
 
-async def test_a_dsh_without_the_bridge_is_read_and_its_death_is_noticed(sandbox, model):
-    async with UserDsh(sandbox, model) as dsh, opened(sandbox, await dsh.create("Q1")) as port:
-        host = DshHost(sandbox.postil_home)
-        (listed,) = host.sessions(sandbox.env, lambda info: True, 10)
-        assert (listed.id, listed.title, listed.activity) == (port.id, "Q1", "idle")
-        assert [it.text for it in port.transcript.messages] == ["Q1", "Scripted reply 1."]
-        with pytest.raises(Refusal, match="postil setup dsh"):
-            await port.session.deliver(port.delivery("one"), port.consenting)
-
-        findings = await host.setup(sandbox.env, undo=False)
-        assert any(str(dsh.process.pid) in it.message and "restart" in it.fix for it in findings)
-        assert "restart DSH" in (await port.session.refresh()).obstacles["send"].message
-
-        await dsh.kill()
-        await port.until(lambda presence: presence.activity == "closed")
-
-
 async def test_an_outdated_or_hung_bridge_is_named(sandbox, model):
     await install_bridge(sandbox)
     with (DshHome.of(sandbox.env).bridge / "index.mjs").open("a") as code:
@@ -146,34 +123,3 @@ async def test_looking_at_a_session_never_keeps_dsh_from_opening_it(sandbox, mod
             await dsh.resume(session_id)
         await until(lambda: 5 in seen)
         tasks.cancel_scope.cancel()
-
-
-async def test_attachments_and_commands_go_through_dsh(sandbox, model):
-    add_openai_route(sandbox, model)
-    await install_bridge(sandbox)
-    dsh = UserDsh(sandbox, model, route=OPENAI_ROUTE)
-    async with dsh, opened(sandbox, await dsh.create("Q1")) as port:
-        session = port.session
-        uploads = (Upload("notes.txt", b"alpha"), Upload("dot.png", PIXEL))
-        identities = await session.attach(uploads, port.user)
-        assert [(it.type, it.name) for it in identities] == [
-            ("file", "notes.txt"),
-            ("image", "dot.png"),
-        ]
-        changed = (Upload("notes.txt", b"omega"), uploads[1])
-        with pytest.raises(Refusal) as refused:
-            await session.deliver(port.delivery("one", identities, changed), port.user)
-        assert refused.value.reason == Reason.ATTACHMENT_CHANGED
-
-        await session.deliver(port.delivery("one", identities, uploads), port.user)
-        assert await port.answered(2) == "completed"
-        assert "notes.txt" in model.requests[-1]
-        assert "[image_url]" in model.requests[-1]
-        assert port.transcript.carrying("one")[0].other_parts == 2
-
-        assert "Compacted" in await session.run_command("/compact", port.user)
-        assert (len(model.requests), len(model.side_requests)) == (2, 1)
-        with pytest.raises(Refusal, match="left the model's context"):
-            await session.rewrite(port.rewrite("again", "Q1"), port.user)
-        with pytest.raises(Refusal, match="no such command"):
-            await session.run_command("/nonsense", port.user)

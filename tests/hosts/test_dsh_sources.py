@@ -1,25 +1,37 @@
-"""Notes on files and turn diffs, attachments, commands and archiving, over stdio on the real DSH."""
+"""Notes on files and turn diffs, attachments, commands and archiving, on the real DSH."""
 
 import base64
 import hashlib
 import json
 
+from lsprotocol import types as lsp
+
 from postil.demo.dsh import UserDsh, logged_events
 from tests.harness.client import kill_daemon, refused
 from tests.harness.dsh import (
     OPENAI_ROUTE,
+    PIXEL,
     Gate,
     WebDsh,
     add_openai_route,
     install_bridge,
-    patch,
+    plugin,
 )
 from tests.harness.waiting import until
-from tests.hosts.test_dsh_web import ARCHIVER
-from tests.hosts.test_rewrites import PIXEL
 
 REPLY = "Use a **bounded queue** and retry twice."
 CODE = "def retry():\n    return 2  # 两次 😀\n"
+# The page archives through a controller that the packaged runtime lacks, so a command does it.
+ARCHIVER = """
+export const inject = ['commands', 'workspaceRegistry']
+export function apply(ctx) {
+  const handler = async ({ agent }) => {
+    await ctx.workspaceRegistry.archiveSession(agent.id)
+    return { kind: 'success' }
+  }
+  ctx.commands.register({ name: 'archive', description: 'Archive this session', handler })
+}
+"""
 
 
 def span(line, start, end):
@@ -57,8 +69,10 @@ async def test_one_batch_holds_notes_on_a_reply_files_and_a_turn_diff(sandbox, m
         diff = await session.diff(turn=1)
         assert listed == {"turn": 1, "uri": diff["uri"]}
         assert diff["text"] == "--- a/queue.txt\n+++ b/queue.txt\n@@ -1,0 +1,2 @@\n+one\n+two\n"
-        served = await client.workspace_text_document_content_async({"uri": diff["uri"]})
-        assert served.text == diff["text"]
+        wanted = lsp.TextDocumentContentParams(diff["uri"])
+        assert (await client.workspace_text_document_content_async(wanted)).text == diff["text"]
+        with refused("NOT_FOUND"):
+            await session.diff(turn=2)
 
         unsaved = CODE.replace("2", "3")
         on_reply = await session.note("bounded queue", "why bounded?")
@@ -117,18 +131,18 @@ async def test_attachments_are_frozen_and_their_bytes_stay_with_dsh(sandbox, mod
     await install_bridge(sandbox)
     image, file = sandbox.root / "dot.png", sandbox.root / "figures.txt"
     secret = b"quarterly figures, for the agent alone"
-    image.write_bytes(base64.b64decode(PIXEL))
+    image.write_bytes(PIXEL)
     file.write_bytes(secret)
     paths, gate = [str(image), str(file)], Gate(sandbox)
 
     def check_the_model_got_them(batch, images):
         request = model.requests[-1]
         assert request.batches[-1:] == [batch]
-        assert request.count("[image_url]") == request.count("figures.txt") // named == images
+        assert request.count("[image_url]") == images
+        assert sum("figures.txt" in text for text in request.texts("user")) == images
         kept = (path for path in (sandbox.home / ".dsh").rglob("*") if str(path) in request)
         assert secret in [path.read_bytes() for path in kept if path.is_file()]
 
-    named = 1
     model.say(REPLY)
     async with UserDsh(sandbox, model, route=OPENAI_ROUTE, patches=[gate.patch]) as dsh:
         session_id = await dsh.create("Design it.")
@@ -157,8 +171,6 @@ async def test_attachments_are_frozen_and_their_bytes_stay_with_dsh(sandbox, mod
         file.write_bytes(secret)
         await session.retry(submissionId=batch)
         await session.until(batch, outcome="completed", attempts=2, attachments=frozen)
-        print(model.requests[-1].texts("user")[-4:])
-        named = model.requests[-1].count("figures.txt")
         check_the_model_got_them(batch, images=1)
 
     again = {"annotationIds": [note], "attachments": paths}
@@ -182,12 +194,9 @@ async def test_commands_leave_the_notes_and_an_archived_session_is_read_only(
     sandbox, model, connect
 ):
     await install_bridge(sandbox)
-    archiver = sandbox.root / "archiver.mjs"
-    archiver.write_text(ARCHIVER)
-    plugin = patch(sandbox, {"insert": [{"id": "archiver", "name": str(archiver)}]})
     model.say(REPLY + " And so on." * 200)
     client = await connect()
-    async with WebDsh(sandbox, model, [plugin]) as web:
+    async with WebDsh(sandbox, model, [plugin(sandbox, ARCHIVER)]) as web:
         session_id = await web.create("Design it.")
         await web.ask(session_id, "Go on.")
         session = await client.open(f"dsh:{session_id}")

@@ -1,4 +1,4 @@
-"""What only DSH's web profile does: hot loading, opening sessions, turn diffs and archiving."""
+"""What only DSH's web profile does: loading plugins as it runs, and opening sessions."""
 
 import anyio
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from postil.core.refusal import Reason, Refusal
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.host import DshHost
-from tests.harness.dsh import Gate, WebDsh, install_bridge, opened, patch, running_dsh
+from tests.harness.dsh import Gate, WebDsh, install_bridge, opened, running_dsh
 from tests.harness.dsh_logs import SyntheticLog
 from tests.harness.waiting import until
 
@@ -46,42 +46,3 @@ async def test_the_bridge_comes_and_goes_in_a_running_dsh(sandbox, model):
         await web.ask(log.id, "Q2")
         assert "Q lost" not in model.requests[-1]
         assert "A1" in model.requests[-1]
-
-
-async def test_turn_diffs_rewrites_and_archiving(sandbox, model):
-    await install_bridge(sandbox)
-    model.call("write", {"file_path": "new.txt", "content": "one\ntwo\n"})
-    archiver = sandbox.root / "archiver.mjs"
-    archiver.write_text(ARCHIVER)
-    plugin = patch(sandbox, {"insert": [{"id": "archiver", "name": str(archiver)}]})
-    web = WebDsh(sandbox, model, [plugin])
-    async with web, opened(sandbox, await web.create("Q1")) as port:
-        await until(lambda: port.transcript.turns[1].diff_seq, "the turn's diff")
-        (file,) = (await port.session.turn_diff(1)).files
-        assert (file.path, file.hunks) == ("new.txt", "@@ -1,0 +1,2 @@\n+one\n+two\n")
-
-        await port.session.rewrite(port.rewrite("again", "Q1", "Q1 edited"), port.user)
-        assert await port.answered(2) == "completed"
-        assert "new.txt" not in model.requests[-1]
-        with pytest.raises(Refusal, match="no changed files"):
-            await port.session.turn_diff(2)
-
-        await port.session.run_command("/archive", port.user)
-        await port.until(lambda it: it.archived)
-        assert DshHost(sandbox.postil_home).find(sandbox.env, port.id).archived
-        with pytest.raises(Refusal) as refused:
-            await port.session.deliver(port.delivery("one"), port.user)
-        assert refused.value.reason == Reason.READ_ONLY
-
-
-# The page archives through a controller that the packaged runtime lacks, so a command does it.
-ARCHIVER = """
-export const inject = ['commands', 'workspaceRegistry']
-export function apply(ctx) {
-  const handler = async ({ agent }) => {
-    await ctx.workspaceRegistry.archiveSession(agent.id)
-    return { kind: 'success' }
-  }
-  ctx.commands.register({ name: 'archive', description: 'Archive this session', handler })
-}
-"""

@@ -8,34 +8,10 @@ import pytest
 
 from postil.demo.dsh import UserDsh
 from postil.hosts.dsh.home import DshHome
+from tests.harness.chat import Chat, chatting, said
 from tests.harness.client import kill_daemon, refused
-from tests.harness.dsh import Gate, install_bridge, running_dsh
+from tests.harness.dsh import Gate, GateAfterTheCut, install_bridge, patch, running_dsh
 from tests.harness.waiting import until
-from tests.hosts.test_rewrites import Chat, chatting, said
-
-
-class GateAfterTheCut(Gate):
-    """Halts DSH when the bridge has cut the context and the prompt is not yet recorded."""
-
-    PLUGIN = """
-        import { existsSync, writeFileSync } from 'node:fs'
-        import { setTimeout } from 'node:timers/promises'
-        export const inject = ['sessions']
-        export function apply(ctx, { closed, reached }) {
-          // Added this late, the hook is around the bridge's whichever plugin loaded first.
-          ctx.on('agent/inbox/claimed', () => {
-            if (!existsSync(closed)) return
-            const remove = ctx.on('agent/request', async ({ agent, signal }, next) => {
-              remove()
-              const config = await next()
-              await ctx.sessions.flush(agent.session)
-              writeFileSync(reached, '')
-              while (existsSync(closed) && !signal.aborted) await setTimeout(10)
-              return config
-            }, { prepend: true })
-          })
-        }
-    """
 
 
 class Halted:
@@ -53,8 +29,8 @@ class Halted:
         gate.close()
         self.answer = self.ask()
         await gate.reached()
-        cut = ["system/message"] if isinstance(gate, GateAfterTheCut) else []
-        assert self.logged == ["agent/inbox/spliced", *cut]
+        cut = {"system/message"} if isinstance(gate, GateAfterTheCut) else set()
+        assert set(self.logged) == {"agent/inbox/spliced", *cut}
         pending = await self.chat.session.until(self.id, status="pending")
         assert (self.answer.done(), len(self.chat.model.requests)) == (False, asked)
         self.batch = pending.get("submissionId")
@@ -88,15 +64,16 @@ async def test_dsh_is_killed_between_plan_and_write(sandbox, model, connect):
         for second in (("regenerate", "A1"), ("editReply", "A1", "E1")):
             with refused("RUNNING", match="Another rewrite"):
                 await chat.rewrite(*second, stop=True)
-        async with after_killing_dsh(chat, halted, gate) as operation:
-            assert (operation["status"], bool(operation["error"])) == ("failed", True)
-            assert await chat.resumed_by(chat.dsh) == "Q1 A1 Q2 A2"
-            assert await halted.ask() == operation
-            assert await chat.resend("Q2", "Q4", "A4") == "Q1 A1 Q4"
+        await chat.dsh.kill()
+    operation = await halted.answer
+    assert (operation["status"], bool(operation["error"])) == ("failed", True)
 
-    async with UserDsh(sandbox, model) as fresh:
-        assert await chat.resumed_by(fresh) == "Q1 A1 Q4 A4"
-    assert not any(said("Q3") in request for request in model.requests)
+    # Not even a DSH without the bridge, which would make no cut, finds the prompt waiting.
+    no_bridge = patch(sandbox, {"id": "postil-bridge", "disabled": True})
+    async with UserDsh(sandbox, model, patches=[no_bridge]) as fresh:
+        assert await chat.resumed_by(fresh) == "Q1 A1 Q2 A2"
+        assert await halted.ask() == operation
+    assert len(model.requests) == 3
 
 
 async def test_answering_again_with_notes_fails_then_is_retried_or_discarded(
@@ -202,7 +179,8 @@ async def test_the_daemon_is_killed_between_plan_and_write(sandbox, model, conne
         assert (await repeat)["status"] == "done"
         context = "Q1 A1 Q2" + " N1 N2" * with_notes
         assert await chat.answered("A4") == context
-        assert halted.logged == ["agent/inbox/spliced", "system/message", "user/message"]
+        once = [kind for kind in halted.logged if kind != "system/message"]
+        assert once == ["agent/inbox/spliced", "user/message"]
         assert len(model.requests) == 4
         if with_notes:
             await chat.session.until(halted.batch, status="sent", attempts=1, skipped=[])

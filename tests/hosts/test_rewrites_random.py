@@ -10,9 +10,9 @@ from itertools import count
 from attrs import define
 
 from postil.demo.dsh import UserDsh
+from tests.harness.chat import LABEL, chatting
 from tests.harness.client import kill_daemon
 from tests.harness.dsh import OPENAI_ROUTE, add_openai_route
-from tests.hosts.test_rewrites import LABEL, chatting
 
 SEED = int(os.environ.get("POSTIL_TEST_SEED", "1"))
 STEPS = int(os.environ.get("POSTIL_TEST_STEPS", "60"))
