@@ -17,7 +17,7 @@ from pygls.exceptions import JsonRpcException
 
 from postil.demo.dsh import UserDsh, logged_events
 from tests.harness.client import REFUSED, daemon_of
-from tests.harness.dsh import Gate, install_bridge
+from tests.harness.dsh import Gate, install_bridge, running_dsh
 from tests.harness.waiting import PATIENCE, until
 
 VICTIMS = ("daemon", "DSH")
@@ -42,7 +42,9 @@ class Ordeal:
         self.kills = defaultdict(Counter)
         self.late_kills = 0
         self._numbers = count(1)
-        self._windows = dict.fromkeys(OPERATIONS, math.inf)
+        # How long an operation takes, by the state that it ends in.
+        self._windows = defaultdict(lambda: math.inf)
+        self._unwanted = set()
         self._gate = Gate(sandbox)
         self._hold = None
         self._audited_requests = 0
@@ -107,6 +109,7 @@ class Ordeal:
             return "saved" if text in self._texts().values() else "nothing"
 
         await self._strike(victim, "save", save(), left)
+        await self._restart()
         # An editor that got no answer still has the text, and saves it again.
         await save()
         self.audit()
@@ -120,8 +123,9 @@ class Ordeal:
             answer = await self.session.submit(**params)
             self.shown[batch].add(answer["submission"]["status"])
 
-        ends = {"queued" if busy else "sent"}
-        await self._strike(victim, "submit", submit(), lambda: self._status(batch), ends)
+        end = "queued" if busy else "sent"
+        await self._strike(victim, "submit", submit(), lambda: self._status(batch), end)
+        await self._restart(batch)
         await submit()
         await self._settle(batch)
 
@@ -132,25 +136,27 @@ class Ordeal:
             self._hold.release()
         request = self._ask("withdraw", batch)
         await self._strike(victim, "withdraw", request, lambda: self._status(batch))
-        await self._settle(batch, may_be_withdrawn=True)
+        await self._restart(batch)
+        await self._settle(batch)
 
     async def retry(self, victim):
         batch = await self.random.choice((self._parked_batch, self._failed_batch))()
         request = self._ask("retry", batch)
-        await self._strike(victim, "retry", request, lambda: self._status(batch), {"sent"})
+        await self._strike(victim, "retry", request, lambda: self._status(batch), "sent")
+        await self._restart(batch)
         await self._settle(batch)
 
-    async def _strike(self, victim, operation, request, left, ends=None):
-        """Kill at a random moment of the request, unless its work is over by then, and restart.
+    async def _strike(self, victim, operation, request, left, end=None):
+        """Kill at a random moment of the request, unless its work is over by then.
 
-        `left` names the state of the work, which is over once it is answered and in `ends`.
+        `left` names the state of the work, which is over once it is answered and at `end`.
         """
         process = self.daemon if victim == "daemon" else self.dsh.process
-        delay = self.random.random() * self._windows[operation]
+        delay = self.random.random() * self._windows[operation, end]
         answer, began = asyncio.create_task(request), time.monotonic()
 
         def is_over():
-            return answer.done() and not answer.exception() and (not ends or left() in ends)
+            return answer.done() and not answer.exception() and end in (None, left())
 
         # A save takes about as long as the event loop's shortest sleep, so this spins.
         while True:
@@ -159,14 +165,14 @@ class Ordeal:
             if answer.done():
                 answer.result()
             if is_over():
-                self._windows[operation] = elapsed
+                self._windows[operation, end] = elapsed
                 return self.audit()
             assert elapsed < PATIENCE, f"{operation} is stuck at {left()}"
             if elapsed > delay:
                 break
         process.kill()
         # Growing until a kill misses keeps the end of the operation within reach.
-        self._windows[operation] *= 1.2
+        self._windows[operation, end] *= 1.2
 
         await asyncio.wait([answer], timeout=PATIENCE)
         if victim == "daemon":
@@ -181,34 +187,46 @@ class Ordeal:
             await self.dsh.kill()
             self._release()
             await self.session.until_activity("closed")
-            self.audit()
-            await self._start_dsh()
-            await self.dsh.resume(self.id)
-            await self.dsh.wait(self.id)
-            await until(lambda: self.session.state["capabilities"]["send"]["available"], "DSH")
         print(f"  after {elapsed * 1000:.1f} ms, leaving {left()}{' (too late)' * late}")
         if late:
             self.late_kills += 1
-            self._windows[operation] = elapsed
+            self._windows[operation, end] = elapsed
         else:
             self.kills[victim, operation][left()] += 1
         return self.audit()
 
-    async def _settle(self, batch, may_be_withdrawn=False):
-        """One request must bring a batch to an end, whatever state it is in."""
-        wish = self.random.choice(("retry", "retry", "retry", "withdraw", "discard"))
-        await self._ask(wish, batch)
-        self._release()
-        await until(lambda: self._status(batch) in FINAL, f"{batch} to end after {wish}")
-        assert self._status(batch) == "sent" or wish != "retry" or may_be_withdrawn
+    async def _restart(self, batch=None):
+        """Bring back the user's DSH if it is dead. Now and then Postil starts its own first."""
+        if self.dsh.process.returncode is None:
+            return
+        if batch in self.session.submissions and self.random.random() < 0.25:
+            await self._conclude(batch, startAgent=True)
+            await until(lambda: not running_dsh(self.sandbox), "Postil to release its DSH")
+        await self._start_dsh()
+        await self.dsh.resume(self.id)
+        await self.dsh.wait(self.id)
+        await until(lambda: self.session.state["capabilities"]["send"]["available"], "DSH")
+
+    async def _settle(self, batch):
+        await self._conclude(batch)
         await self._ask("retry", batch)
         await self.dsh.wait(self.id)
         await self.session.until_activity("idle")
         self.audit()
 
-    async def _ask(self, action, batch):
+    async def _conclude(self, batch, **consent):
+        """One request must bring a batch to an end, whatever state it is in."""
+        wish = self.random.choice(("retry", "retry", "retry", "withdraw", "discard"))
+        await self._ask(wish, batch, **consent)
+        self._release()
+        await until(lambda: self._status(batch) in FINAL, f"{batch} to end after {wish}")
+        assert self._status(batch) == "sent" or batch in self._unwanted
+
+    async def _ask(self, action, batch, **consent):
+        if action != "retry":
+            self._unwanted.add(batch)
         try:
-            answer = await getattr(self.session, action)(submissionId=batch)
+            answer = await getattr(self.session, action)(submissionId=batch, **consent)
         except JsonRpcException as refusal:
             too_late = "FROZEN" if action == "retry" else "ALREADY_CLAIMED"
             if (refusal.data or {}).get("reason") != too_late:
