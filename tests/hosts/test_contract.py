@@ -253,6 +253,7 @@ async def test_a_turn_that_goes_wrong_loses_and_repeats_nothing(agent, client):
     hold = model.hold()
     interrupted = await send("bounded")
     await until(lambda: hold.held, "the turn")
+    await session.until_activity("running")
     await agent.interrupt(session)
     assert (await session.until(interrupted, status="sent", outcome="aborted"))["skipped"]
     await session.until_activity("idle")
