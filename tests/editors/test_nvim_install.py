@@ -12,10 +12,10 @@ from tests.harness.nvim import PLUGIN, Neovim
 from tests.harness.programs import ROOT
 
 
-def documented(language):
-    """The first block of the manual's Install section in this language."""
-    install = (ROOT / "docs" / "neovim.md").read_text().split("## Install")[1]
-    return re.search(rf"```{language}\n(.*?)```", install, re.DOTALL)[1]
+def documented(page, after, language):
+    """The first block in this language that follows the words `after`."""
+    rest = (ROOT / page).read_text().split(after, 1)[1]
+    return re.search(rf"```{language}\n(.*?)```", rest, re.DOTALL)[1]
 
 
 @pytest.mark.parametrize("language", ["sh", "lua"])
@@ -25,11 +25,12 @@ async def test_the_install_lines_work_as_written(sandbox, language):
     shutil.copytree(PLUGIN, clone / "editors" / "nvim")
     if language == "sh":
         sandbox.link("ln", shutil.which("ln"))
-        await anyio.run_process(["sh", "-ec", documented("sh")], cwd=clone, env=sandbox.env)
+        lines = documented("README.md", "**Neovim**", "sh")
+        await anyio.run_process(["sh", "-ec", lines], cwd=clone, env=sandbox.env)
     else:
         init = sandbox.home / ".config" / "nvim" / "init.lua"
         init.parent.mkdir(parents=True)
-        init.write_text(documented("lua"))
+        init.write_text(documented("docs/neovim.md", "## Install", "lua"))
     SyntheticLog(sandbox).turn("A question", "An answer.")
 
     async with Neovim(sandbox, ()) as nvim:

@@ -164,7 +164,17 @@ async def test_a_stopped_daemon_stays_stopped_until_the_next_command(sandbox, co
         await nvim.see("offline")
         await until(lambda: election.holder(sandbox.postil_home) is None, "the daemon to end")
         assert await nvim.lua("return require('postil').status()") == "offline"
-        await nvim.annotate("bounded", "back again")
+        await nvim.select("bounded")
+        await nvim.keys("<CR>")
+        await nvim.see("Note on “bounded”")
+
+        # Typing counts as a command, since only a daemon can keep the text.
+        await (await connect()).call("quit")
+        await nvim.see("offline")
+        await nvim.keys("back")
+        await nvim.see_no("offline")
+        await nvim.write(" again")
+        await nvim.see("○ draft  back again")
 
         await nvim.keys(":bdelete<CR>")
         await nvim.until("return require('postil').status() == ''")

@@ -180,7 +180,14 @@ async def test_each_rewrite_asks_first_and_changes_what_the_model_sees(sandbox, 
         await nvim.keys("G")
         await nvim.command("Postil edit-reply")
         await nvim.see("Edit the reply")
-        await nvim.keys("ccShed old requests.<C-s>")
+        await nvim.quit("ccShed old<Esc>:qall<CR>")
+        await nvim.stop()
+        await nvim.start()
+        await nvim.command("Postil")
+        await nvim.see("Shed the load.")
+        await nvim.command("Postil edit-reply")
+        await nvim.see("Edit the reply (unfinished edit)", "Shed old")
+        await nvim.keys("A requests.<C-s>")
         await nvim.see("(R)eplace the reply")
         await nvim.keys("<Esc>")
         await nvim.see("Edit the reply", "Shed old requests.")
@@ -209,6 +216,8 @@ async def test_each_rewrite_asks_first_and_changes_what_the_model_sees(sandbox, 
         await nvim.see("Scale down.")
         assert model.requests[-1].count("And at noon?") == 1
         assert "And at night?" not in model.requests[-1]
+        shelf = sandbox.home / ".local/state/nvim/postil"
+        await until(lambda: not any(shelf.iterdir()), "the finished edits to be dropped")
 
 
 async def test_notes_on_a_turn_diff_and_a_file_go_in_one_batch(sandbox, model):

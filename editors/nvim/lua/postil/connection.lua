@@ -177,9 +177,11 @@ function M.call(method, params)
   return result or error(failure)
 end
 
----Does nothing while there is no connection.
+---With no connection it only starts one. The caller hears of that, and says it again.
 function M.notify(method, params)
-  if M.ready() and not unsendable(params) then
+  if not M.ready() then
+    connect()
+  elseif not unsendable(params) then
     link.rpc.notify("postil/" .. method, params)
   end
 end

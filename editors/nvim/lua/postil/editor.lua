@@ -182,10 +182,12 @@ local function watch(editor, max_height)
     fit()
   end)
   on("VimLeavePre", {}, typed)
-  -- The daemon has the text, so quitting need not ask about it.
+  -- The text is kept, so quitting need not ask about it.
   on("QuitPre", {}, function()
     typed()
-    vim.bo[editor.buf].modified = vim.bo[editor.buf].modified and not form.type
+    if form.type and form.session.online then
+      vim.bo[editor.buf].modified = false
+    end
   end)
   on("WinClosed", { pattern = tostring(editor.win) }, function()
     leave(editor)

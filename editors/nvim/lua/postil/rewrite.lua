@@ -4,16 +4,13 @@ local cursor = require("postil.cursor")
 local editor = require("postil.editor")
 local refusals = require("postil.refusals")
 local sessions = require("postil.sessions")
+local shelf = require("postil.shelf")
 local task = require("postil.task")
 local text = require("postil.text")
 local ui = require("postil.ui")
 local views = require("postil.views")
 
 local M = {}
-
----Edits that were put aside. The daemon has no buffer for a message, so they last until Neovim quits.
----@type table<string, string>
-local put_aside = {}
 
 ---The message of the cursor's turn that the action is about. Outside the document it is nil, which
 ---leaves the daemon to take the latest.
@@ -72,22 +69,32 @@ local function edit_message(action, title, choice)
     local original = session:call("previewRewrite", params)
     params.messageId = original.messageId
     local key = session.key .. " " .. original.messageId
+    local unfinished = shelf.get(key)
+    local function keep(content)
+      if content == original.text then
+        return shelf.drop(key)
+      end
+      local problem = shelf.put(key, content)
+      if problem then
+        ui.say("cannot keep this edit: " .. problem, vim.log.levels.WARN)
+      end
+    end
     editor.open({
       session = session,
-      title = title,
-      text = put_aside[key] or original.text,
+      title = unfinished and title .. " (unfinished edit)" or title,
+      text = unfinished or original.text,
+      type = keep,
+      leave = keep,
       save = function(content)
+        keep(content)
         -- Afresh, since the conversation may have gone on while the user was typing.
         local preview = session:call("previewRewrite", params)
         ui.ask(preview.summary, { choice })
         perform(session, action, preview, { text = content })
-        put_aside[key] = nil
-      end,
-      leave = function(content)
-        put_aside[key] = content
+        shelf.drop(key)
       end,
       discard = function()
-        put_aside[key] = nil
+        shelf.drop(key)
       end,
     }, true)
   end
