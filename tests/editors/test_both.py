@@ -40,7 +40,7 @@ async def test_each_editor_sees_what_the_other_does(sandbox, model, dsh):
         await expect(code.thread_of("three times")).to_contain_text("scripted answer to note 3")
         await nvim.see("scripted answer to note 3")
         await code.send()
-        await expect(code.toast_of("no notes")).to_be_visible()
+        await expect(code.toast_of("no note to send")).to_be_visible()
         request = model.requests[-1]
         assert len(request.batches) == 1
         notes = ("why bounded?", "why twice only?", "not three times?")

@@ -2,12 +2,13 @@
 
 import json
 
+import anyio
 import psutil
 from playwright.async_api import expect
 
 from postil import election
 from postil.demo.model import answer
-from tests.harness.vscode import vscode
+from tests.harness.vscode import assert_confined, vscode
 from tests.harness.waiting import until
 
 COMMAND_LINK = "[run me](command:workbench.action.quickOpen)"
@@ -34,6 +35,10 @@ async def test_it_explains_recovers_and_trusts_no_text(sandbox, model, dsh, conn
             "VS Code to start a daemon",
         )
 
+    async def stop():
+        await anyio.run_process([sandbox.postil, "stop"], env=sandbox.env)
+        await expect(code.status).to_contain_text("stopped")
+
     async def stored(text):
         client = await connect()
 
@@ -48,11 +53,12 @@ async def test_it_explains_recovers_and_trusts_no_text(sandbox, model, dsh, conn
         await code.keyboard.press("Control+Alt+p")
         await expect(code.toast_of('Cannot find "postil"')).to_contain_text("uv tool install")
         await code.press(code.toast_of("Cannot find"), "How to Install")
-        await expect(code.page.get_by_text("Install the postil program").first).to_be_visible()
+        await expect(code.page.locator(".gettingStartedContainer")).to_be_visible()
         assert not (sandbox.work / "ran").exists()
         await code.command("View: Close All Editors")
         sandbox.link("postil", sandbox.postil)
         await code.open_latest()
+        assert_confined(await code.process("serve"), sandbox)
 
         # The daemon dies under an empty note, then under a half-typed one.
         await code.select("bounded queue")
@@ -73,6 +79,36 @@ async def test_it_explains_recovers_and_trusts_no_text(sandbox, model, dsh, conn
         await code.type("?")
         await code.save()
         await expect(code.thread_of("why bounded?")).to_contain_text("“bounded queue”")
+
+        # So it does for a half-edited reply, which the daemon does not keep.
+        await code.command("Postil: Edit Reply")
+        await code.type(" Then give")
+        await expect(code.field).to_contain_text("Then give")
+        await code.keyboard.press("Escape")
+        await code.closed()
+        await code.reload()
+        await expect(code.thread_of("why bounded?")).to_be_visible()
+        await code.command("Postil: Edit Reply")
+        await expect(code.field).to_contain_text("retry twice. Then give")
+        await code.press(code.thread_of("Then give"), "Discard")
+        await code.closed()
+
+        # `postil stop` holds, even with the sessions on screen, until a command or a keystroke.
+        await stop()
+        await code.command("Postil: Focus on Sessions View")
+        await expect(code.page.get_by_text("Postil is stopped")).to_be_visible()
+        assert election.holder(str(sandbox.postil_home)) is None
+        await expect(code.toast_of("")).to_have_count(0)
+        await code.select("Use a")
+        await code.keyboard.press("Enter")
+        await code.type("")
+        await expect(code.row_of("Design the worker")).to_be_visible()
+        await stop()
+        await code.type("typed while stopped")
+        await expect(code.status).not_to_contain_text("stopped")
+        await stored("typed while stopped")
+        await code.press(code.thread_of("typed while stopped"), "Discard")
+        await code.closed()
 
         # Neither a note nor an answer loads an image or offers a command.
         fetched = []
@@ -115,3 +151,7 @@ async def test_it_explains_recovers_and_trusts_no_text(sandbox, model, dsh, conn
         await code.pick("odd")
         await expect(code.toast_of("cannot find")).to_contain_text("command:workbench")
         assert await code.toast_of("cannot find").locator("a[href^='command:']").count() == 0
+
+        await code.command("Postil: Get Started")
+        await code.page.get_by_role("button", name="Check Setup", exact=True).click()
+        await expect(code.tab).to_contain_text("Postil setup")

@@ -13,6 +13,7 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
     long = SyntheticLog(sandbox, "long")
     for turn in range(1, 26):
         long.turn(f"Question {turn}", f"Finding {turn}.")
+    long.title("The long one")
     sandbox.env["DSH_PERMISSION_MODE"] = "read-only"
     gate = Gate(sandbox)
     await install_bridge(sandbox)
@@ -22,14 +23,22 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
         await dsh.ask(session, "Go on")
 
         await code.command("Postil: Open Session...")
-        await code.pick("Question 1")
+        await code.pick("The long one")
         await code.cursor_is_before("Finding 25.")
         await code.keyboard.press("Control+Home")
-        await code.editor.get_by_role("button", name="Show older turns").click()
+        await code.click(code.editor.get_by_role("button", name="Show older turns"))
         await code.cursor_is_before("Finding 5.")
 
+        # A new turn moves neither the cursor nor the view.
+        await code.select("Finding 9.")
+        before = await code.cursor.inner_text(), await code.top_line()
+        height = await code.lines.evaluate("lines => lines.offsetHeight")
+        long.turn("Question 26", "Finding 26.")
+        await expect(code.lines).not_to_have_js_property("offsetHeight", height)
+        assert (await code.cursor.inner_text(), await code.top_line()) == before
+
         await code.command("Postil: Focus on Sessions View")
-        await code.row_of("Fix the race").click()
+        await code.click(code.row_of("Fix the race"))
         await code.cursor_is_before("Use two locks.")
 
         # Answer again, with a note. Nothing happens without a yes.
@@ -47,7 +56,11 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
 
         await code.select("queue's lock")
         await code.command("Postil: Edit Reply")
-        await code.type(" Hold it briefly.")
+        await code.type(" Hold it")
+        await code.keyboard.press("Escape")
+        await code.closed()
+        await code.command("Postil: Edit Reply")
+        await code.type(" briefly.")
         await code.keyboard.press("Control+Enter")
         await code.answer("Replace")
         await code.closed()
@@ -58,8 +71,7 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
         await dsh.prompt(session, "Add tests")
         await until(lambda: hold.held, "the turn to begin")
         assert "Hold it briefly." in hold.request
-        await code.keyboard.press("Control+End")
-        await expect(code.lines).to_contain_text("Add tests")
+        await code.see_at_end("Add tests")
         await code.select("Add tests")
         model.say("Here are the benchmarks.")
         await code.command("Postil: Edit and Resend Prompt")
@@ -81,8 +93,7 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
             gate.open()
             await expect(code.status).to_contain_text("1 failed")
 
-        await code.keyboard.press("Control+End")
-        await expect(code.lines).to_contain_text("Here are the benchmarks.")
+        await code.see_at_end("Here are the benchmarks.")
         await code.note("the benchmarks", "write them down")
         await crash_while_sending(dsh)
         await code.command("Notifications: Clear All Notifications")
@@ -90,10 +101,12 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
         await expect(code.status).to_contain_text("1 draft")
         await code.command("Postil: Send Notes")
         assert "Copy to Clipboard" in await code.answer("Cancel")
+        listed = code.row_of("Fix the race").filter(has_text="DeepSeek Harness")
+        await expect(listed).to_contain_text("closed")
 
         async with UserDsh(sandbox, model, patches=[gate.patch]) as again:
             await again.resume(session)
-            await expect(code.row_of("Fix the race")).not_to_contain_text("closed")
+            await expect(listed).not_to_contain_text("closed")
             await crash_while_sending(again)
 
         # The retry needs consent to start an agent, which needs consent to write.

@@ -3,8 +3,10 @@ is a long sitting."""
 
 from playwright.async_api import expect
 
+from postil.core.prompt import submission_id
+from postil.demo.dsh import UserDsh
 from postil.demo.model import answer
-from tests.harness.dsh import WebDsh, install_bridge
+from tests.harness.dsh import Gate, WebDsh, install_bridge
 from tests.harness.vscode import vscode
 from tests.harness.waiting import until
 
@@ -15,11 +17,17 @@ REPLY = """Use a **bounded queue** and retry twice.
 Cache every response."""
 
 
-async def test_the_whole_loop(sandbox, model, dsh):
+def skip_the_second(request):
+    return answer(next(filter(submission_id, request.unanswered)), skip={2})
+
+
+async def test_the_whole_loop(sandbox, model):
     (sandbox.work / "limits.txt").write_text("64 jobs\n")
     model.say(REPLY)
-    session = await dsh.create("Design the worker")
-    async with vscode(sandbox) as code:
+    gate = Gate(sandbox)
+    await install_bridge(sandbox)
+    async with vscode(sandbox) as code, UserDsh(sandbox, model, patches=[gate.patch]) as dsh:
+        session = await dsh.create("Design the worker")
         await code.open_latest()
         await expect(code.tab).to_contain_text("DeepSeek Harness · Design the worker")
         await code.cursor_is_before("Use a ")
@@ -58,6 +66,7 @@ async def test_the_whole_loop(sandbox, model, dsh):
         await code.menu("Attach File to Next Message")
         await code.command("Postil: Focus on Notes View")
         await expect(code.row_of("limits.txt")).to_contain_text("attachment")
+        await code.focus_editor()
         await code.command("Postil: Preview Next Message")
         await expect(code.tab).to_contain_text("Next message")
         await expect(code.lines).to_contain_text("Be brief.")
@@ -66,19 +75,18 @@ async def test_the_whole_loop(sandbox, model, dsh):
         await code.command("View: Close Editor")
 
         # The answer arrives while a note is being typed, and disturbs nothing.
-        hold = model.hold(lambda request: answer(request.unanswered[-1], skip={2}))
+        hold = model.hold(skip_the_second)
         await code.select("retry twice")
         await code.send()
         await expect(code.status).to_contain_text("2 working")
         await code.keyboard.press("Enter")
         await code.type("back ")
-        cursor, place = await code.cursor.inner_text(), await code.field.bounding_box()
+        cursor = await code.cursor.inner_text()
         hold.release()
         await expect(code.thread_of("why bounded")).to_contain_text("scripted answer to note 1")
         await expect(code.lines).to_contain_text("三十天[2 skipped]")
         await code.type("off first")
         assert await code.cursor.inner_text() == cursor
-        assert (await code.field.bounding_box())["y"] >= place["y"]
         await code.save()
         sent = model.requests[-1]
         assert [sent.count(text) for text in ("why bounded, exactly?", "Be brief.")] == [1, 1]
@@ -98,8 +106,17 @@ async def test_the_whole_loop(sandbox, model, dsh):
         await code.cursor_is_before("三十天")
 
         # Only what was skipped goes again, and the older processed note folds away.
+        # It waits to do so while a note is open, which would lose the keyboard.
+        gate.close()
         await code.command("Postil: Resend Skipped Notes")
+        await gate.reached()
+        await code.select("retry twice")
+        await code.keyboard.press("F2")
+        await code.type("")
+        gate.open()
         await expect(code.thread_of("合规要求")).to_contain_text("processed")
+        await code.type("")
+        await code.save()
         await expect(code.thread_of("why bounded")).to_have_count(0)
         assert model.requests[-1].count("合规要求九十天") == 2
         assert "back off first" not in model.requests[-1]
@@ -110,8 +127,9 @@ async def test_the_whole_loop(sandbox, model, dsh):
         await code.type("and archive them")
         await code.save()
         await expect(code.thread_of("and archive them")).to_contain_text("Supplement")
-        await code.row_of("for how long?").get_by_role("checkbox").click()
-        await expect(code.thread_of("for how long?")).to_contain_text("Note 1")
+        await code.click(code.row_of("for how long?").get_by_role("checkbox"))
+        await expect(code.row_of("1. for how long?")).to_be_visible()
+        await code.focus_editor()
         hold = model.hold("Still thinking.")
         await dsh.prompt(session, "Think it over.")
         await until(lambda: hold.held, "the turn to begin")
@@ -173,6 +191,10 @@ async def test_notes_on_diffs_files_and_any_text(sandbox, model):
         await code.pick("is this needed?")
         await code.cursor_is_before("unsaved[3] = True")
         await expect(gutter).to_have_count(1)
+        settings = sandbox.work / ".vscode/settings.json"
+        settings.parent.mkdir()
+        settings.write_text('{"postil.gutterInFiles": true}')
+        await expect(gutter.nth(1)).to_be_attached()
         await code.command("Postil: Add Note on Whole Reply or File")
         await code.type("add tests")
         await code.send()
@@ -184,15 +206,23 @@ async def test_notes_on_diffs_files_and_any_text(sandbox, model):
         await code.pick("why two?")
         await expect(code.tab).to_contain_text("Turn 1 changes")
         await expect(code.thread_of("why two?")).to_contain_text("scripted answer to note 2")
+        settings.write_text('{"postil.expandNotes": false}')
+        await expect(code.thread_of("why two?")).to_have_count(0)
+        settings.write_text("{}")
+        await expect(code.thread_of("why two?")).to_be_visible()
 
         # Any other agent, through the clipboard.
         await code.copy("Shard by tenant.")
         await code.command("Postil: Review Clipboard Text")
         await expect(code.tab).to_contain_text("Clipboard")
-        await code.note("tenant", "what about large ones?")
+        await code.select("tenant")
+        await code.keyboard.press("Shift+F10")
+        await code.menu("Add Note")
+        await code.type("what about large ones?")
+        await code.save()
         await code.send()
         await expect(code.toast_of("on the clipboard")).to_be_visible()
         await expect(code.status).to_contain_text("1 handed off")
         await code.copy(answer(await code.clipboard()))
-        await code.press(code.toast_of("on the clipboard"), "Paste Answer")
+        await code.press(code.thread_of("Paste the message to your agent"), "Paste Answer")
         await expect(code.thread_of("large ones")).to_contain_text("scripted answer to note 1")

@@ -6,18 +6,17 @@ import re
 import shutil
 import subprocess
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from urllib.parse import urlencode
 
 import anyio
 import psutil
 from playwright.async_api import async_playwright, expect
 
-from tests.harness.processes import processes_in
 from tests.harness.programs import ROOT, TOOLS, require
 from tests.harness.waiting import PATIENCE, until
 
 EXTENSION = ROOT / "editors/vscode"
+REMOTE_CLI = TOOLS / "vscode/share/code-server/lib/vscode/bin/remote-cli"
 
 SETTINGS = {
     "telemetry.telemetryLevel": "off",
@@ -30,6 +29,7 @@ SETTINGS = {
     "workbench.reduceMotion": "on",
     "chat.disableAIFeatures": True,
     "git.enabled": False,
+    "remote.autoForwardPorts": False,
     "files.autoSave": "off",
     "editor.cursorBlinking": "solid",
 }
@@ -42,14 +42,34 @@ BROWSER_FLAGS = [
     "--disable-sync",
 ]
 
+# On the activity bar, below its icons.
+_BLANK_SPOT = (20, 600)
+
 _AFTER_CURSOR = """() => {
   const editor = document.querySelector(".editor-group-container.active .monaco-editor");
+  if (!editor) return null;
   const { left, top, height } = editor.querySelector(".cursor").getBoundingClientRect();
-  const rest = document.caretRangeFromPoint(left + 1, top + height / 2);
-  const line = rest?.startContainer.parentElement.closest(".view-line");
+  const line = [...editor.querySelector(".view-lines").children].find(
+    (each) => Math.abs(each.getBoundingClientRect().top - top) < height / 2,
+  );
   if (!line) return null;
-  rest.setEndAfter(line);
-  return rest.toString().replaceAll("\\u00a0", " ");
+  let rest = "";
+  const nodes = document.createTreeWalker(line, NodeFilter.SHOW_TEXT);
+  for (let node; (node = nodes.nextNode()); ) {
+    for (let at = 0; at < node.length; at++) {
+      const character = new Range();
+      character.setStart(node, at);
+      character.setEnd(node, at + 1);
+      const { x, width } = character.getBoundingClientRect();
+      if (x + width / 2 > left) rest += node.data[at];
+    }
+  }
+  return rest.replaceAll("\\u00a0", " ");
+}"""
+
+_TOP_LINE = """(lines) => {
+  const tops = [...lines.children].map((it) => [it.getBoundingClientRect().top, it.innerText]);
+  return tops.sort(([one], [other]) => one - other)[0];
 }"""
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -64,12 +84,19 @@ def packaged():
     return vsix
 
 
-def extension_host(sandbox):
-    for process in processes_in(sandbox):
+def descendant(parent, argument):
+    for process in parent.children(recursive=True):
         with suppress(psutil.Error):
-            if "--type=extensionHost" in process.cmdline():
+            if argument in process.cmdline():
                 return process
     return None
+
+
+def assert_confined(process, sandbox):
+    """It has the sandbox's home and programs, and besides them only VS Code's own command."""
+    env = process.environ()
+    assert env["HOME"] == str(sandbox.home)
+    assert env["PATH"].split(os.pathsep) == [str(REMOTE_CLI), str(sandbox.bin)]
 
 
 @asynccontextmanager
@@ -84,8 +111,7 @@ async def vscode(sandbox, settings=None):
     # Without VSCODE_CLI it asks a login shell for the environment, and gets the system's PATH.
     env = {**sandbox.env, "EXTENSIONS_GALLERY": "{}", "VSCODE_CLI": "1"}
     (data / "User").mkdir(parents=True, exist_ok=True)
-    settings_file = data / "User/settings.json"
-    settings_file.write_text(json.dumps({**SETTINGS, **(settings or {})}))
+    (data / "User/settings.json").write_text(json.dumps({**SETTINGS, **(settings or {})}))
     await anyio.run_process([*command, "--install-extension", packaged()], env=env)
 
     command += ["--auth", "none", "--bind-addr", "127.0.0.1:0"]
@@ -108,12 +134,10 @@ async def vscode(sandbox, settings=None):
             listening = await until(
                 lambda: re.search(r"listening on (http://127\S+)", log.read_text()), "code-server"
             )
-            window = Window(page, settings_file)
+            window = Window(page, psutil.Process(server.pid))
             await page.goto(f"{listening[1]}?{urlencode({'folder': sandbox.work})}")
             await window.ready()
-            host = await until(lambda: extension_host(sandbox), "the extension host")
-            folders = [Path(folder) for folder in host.environ()["PATH"].split(os.pathsep)]
-            assert [it for it in folders if not it.is_relative_to(TOOLS)] == [sandbox.bin]
+            assert_confined(await window.process("--type=extensionHost"), sandbox)
             try:
                 yield window
             except Exception as failure:
@@ -129,10 +153,10 @@ async def vscode(sandbox, settings=None):
 class Window:
     """What a user can do and see. Properties and the `*_of` methods give Playwright locators."""
 
-    def __init__(self, page, settings_file):
+    def __init__(self, page, server):
         self.page = page
         self.keyboard = page.keyboard
-        self._settings_file = settings_file
+        self._server = server
         self.status = page.locator('.statusbar-item[id="postil.postil.status"]')
         self.cursor = page.locator('[id="status.editor.selection"]')
         self.tab = page.locator(".editor-group-container.active .tab.active")
@@ -158,9 +182,9 @@ class Window:
         await self.page.reload()
         await self.ready()
 
-    def configure(self, settings):
-        before = json.loads(self._settings_file.read_text())
-        self._settings_file.write_text(json.dumps({**before, **settings}))
+    async def process(self, argument):
+        """The process that VS Code started with this argument."""
+        return await until(lambda: descendant(self._server, argument), f"VS Code's {argument}")
 
     async def command(self, title):
         await self.keyboard.press("F1")
@@ -169,7 +193,12 @@ class Window:
     async def pick(self, text, typed=None):
         await self.picker.locator("input[type=text]").fill(typed or text)
         exact = re.compile(f"^{re.escape(text)}$" if typed else re.escape(text))
-        await self.picker.locator(".label-name").filter(has_text=exact).first.click()
+        await self.click(self.picker.locator(".label-name").filter(has_text=exact).first)
+
+    async def click(self, what):
+        """Then move away, or a tooltip would cover the next target."""
+        await what.click()
+        await self.page.mouse.move(*_BLANK_SPOT)
 
     async def open_latest(self):
         await self.keyboard.press("Control+Alt+p")
@@ -183,16 +212,28 @@ class Window:
         await expect(self.tab).to_contain_text(name)
         await expect(self.editor).to_contain_class("focused")
 
+    async def focus_editor(self):
+        """A tree that has the keyboard takes it back as it redraws, even from the palette."""
+        await self.editor.locator(".native-edit-context, textarea.inputarea").first.focus()
+
+    async def see_at_end(self, text):
+        async def arrived():
+            await self.keyboard.press("Control+End")
+            return text in (await self.lines.inner_text()).replace("\u00a0", " ")
+
+        await until(arrived, f"{text!r} at the end")
+
     async def select(self, words):
         """Select the first occurrence of `words`, by the editor's own search."""
-        await self.editor.locator(".native-edit-context, textarea.inputarea").first.focus()
+        await self.focus_editor()
         await self.keyboard.press("Control+Home")
         await self.keyboard.press("Control+f")
         search = self.editor.locator(".find-widget.visible").get_by_role("textbox", name="Find")
         await search.fill("")
         await search.fill(words)
         await expect(self.cursor).to_contain_text(f"({len(words)} selected)")
-        await self.keyboard.press("Escape")
+        # Escape alone would go to a notification, if one is showing.
+        await self.keyboard.press("Shift+Escape")
         await expect(self.editor.locator(".find-widget.visible")).to_have_count(0)
 
     async def type(self, text):
@@ -222,25 +263,29 @@ class Window:
         choice = self.dialog.get_by_role("button", name=button, exact=True)
         await expect(choice).to_be_visible()
         said = await self.dialog.inner_text()
-        await choice.click()
+        await self.click(choice)
         return said
 
     async def press(self, where, button):
         """Press a button of a thread, a row or a notification."""
         await where.hover()
-        await where.get_by_role("button", name=button).first.click()
+        await self.click(where.get_by_role("button", name=button).first)
 
     async def menu(self, title):
         # A menu ignores clicks for its first moments, but not keys.
-        item = self.page.get_by_role("menuitem", name=title)
+        item = self.page.get_by_role("menuitem", name=title).first
         await item.hover()
         await self.keyboard.press("Enter")
+        await self.page.mouse.move(*_BLANK_SPOT)
 
     async def cursor_is_before(self, words):
         async def there():
             return (await self.page.evaluate(_AFTER_CURSOR) or "").startswith(words)
 
         await until(there, f"the cursor to be before {words!r}")
+
+    async def top_line(self):
+        return await self.lines.evaluate(_TOP_LINE)
 
     async def clipboard(self):
         return await self.page.evaluate("navigator.clipboard.readText()")

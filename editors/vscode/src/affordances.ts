@@ -3,8 +3,38 @@
 import * as vscode from "vscode";
 import type { Documents } from "./documents";
 import { fromWire } from "./protocol";
+import type { Sessions } from "./sessions";
 
-export function commentingRanges(documents: Documents): vscode.CommentingRangeProvider {
+/**
+ * VS Code asks for the ranges whenever a document changes. Assigning the provider makes it ask too,
+ * but also rebuild every thread, and double one that is being added. So that is kept for files.
+ */
+export function commentGutter(
+  controller: vscode.CommentController,
+  sessions: Sessions,
+  documents: Documents,
+): vscode.Disposable {
+  const offer = () => (controller.commentingRangeProvider = commentingRanges(documents));
+  offer();
+  const first = sessions.onDidUpdate(() => {
+    if (!sessions.current) return;
+    first.dispose();
+    if (vscode.window.visibleTextEditors.some(({ document }) => wantsGutter(document.uri))) offer();
+  });
+  return vscode.Disposable.from(
+    first,
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration("postil.gutterInFiles")) offer();
+    }),
+  );
+}
+
+function wantsGutter(file: vscode.Uri): boolean {
+  const settings = vscode.workspace.getConfiguration("postil", file);
+  return file.scheme === "file" && settings.get("gutterInFiles") === true;
+}
+
+function commentingRanges(documents: Documents): vscode.CommentingRangeProvider {
   return {
     provideCommentingRanges({ uri, lineCount }) {
       const transcript = documents.transcriptAt(uri);
@@ -12,9 +42,7 @@ export function commentingRanges(documents: Documents): vscode.CommentingRangePr
         const replies = transcript.shown?.messages.filter(({ role }) => role === "assistant");
         return replies?.map(({ range }) => fromWire(range));
       }
-      const wanted =
-        uri.scheme !== "file" ||
-        vscode.workspace.getConfiguration("postil", uri).get<boolean>("gutterInFiles");
+      const wanted = uri.scheme !== "file" || wantsGutter(uri);
       return wanted && documents.sessionAt(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : [];
     },
   };

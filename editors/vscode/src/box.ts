@@ -9,6 +9,7 @@ import type { Connection } from "./connection";
 import { type Place, show } from "./documents";
 import type { Annotation } from "./generated/protocol";
 import { avatar } from "./looks";
+import { report } from "./messages";
 import type { Session, Sessions } from "./sessions";
 
 /** What is being written. The box stays open, with its text, if one of these fails. */
@@ -35,7 +36,6 @@ interface Open {
   text: string;
   /** The documents behind the field. VS Code makes one each time it draws the thread. */
   fields: WeakSet<vscode.TextDocument>;
-  ready: Promise<unknown>;
   closing?: Promise<void>;
 }
 
@@ -50,7 +50,7 @@ export class Box implements vscode.Disposable {
 
   constructor(
     private readonly controller: vscode.CommentController,
-    connection: Connection,
+    private readonly connection: Connection,
     sessions: Sessions,
   ) {
     this.listeners = [
@@ -60,9 +60,7 @@ export class Box implements vscode.Disposable {
         const { open } = this;
         if (open?.writing.session !== session) return;
         connection.background(async () => {
-          const recovered = open.writing.recover?.() ?? Promise.resolve();
-          open.ready = recovered.catch(() => undefined);
-          await recovered;
+          await open.writing.recover?.();
           open.writing.type(open.text);
         });
       }),
@@ -98,7 +96,7 @@ export class Box implements vscode.Disposable {
     thread.canReply = false;
     thread.collapsibleState = vscode.CommentThreadCollapsibleState.Expanded;
     const fields = new WeakSet<vscode.TextDocument>();
-    this.open = { writing, thread, text: writing.text, fields, ready: Promise.resolve() };
+    this.open = { writing, thread, text: writing.text, fields };
     this.changed.fire();
   }
 
@@ -124,8 +122,7 @@ export class Box implements vscode.Disposable {
   private async close(finish: (open: Open) => Promise<void>): Promise<void> {
     const { open } = this;
     if (!open) return;
-    open.closing ??= open.ready
-      .then(() => finish(open))
+    open.closing ??= finish(open)
       .then(async () => {
         this.open = undefined;
         open.thread.dispose();
@@ -146,6 +143,8 @@ export class Box implements vscode.Disposable {
     } else if (open.fields.has(document) && isVisible(open.thread.uri)) {
       open.text = text;
       open.writing.type(text);
+      // Only a daemon can keep the text.
+      if (this.connection.state === "stopped") this.connection.wake().catch(report);
     }
   }
 }

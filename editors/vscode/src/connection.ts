@@ -11,13 +11,16 @@ const RETRY_DELAYS_MS = [0, 500, 2000, 5000, 10_000];
 /** A connection that lasted this long was not part of a crash loop. */
 const STABLE_MS = 30_000;
 
-export type State = "offline" | "online" | "reconnecting";
+/** `stopped` is the user's `postil stop`; `offline` is a daemon that would not come back. */
+export type State = "unused" | "online" | "reconnecting" | "stopped" | "offline";
 
 export class Connection {
-  state: State = "offline";
+  state: State = "unused";
   private client: Promise<Client> | undefined;
   private attempts = 0;
-  private stopped = false;
+  private disposed = false;
+  private readonly pending = new Set<Promise<unknown>>();
+  private caughtUp = Promise.resolve();
 
   private readonly stateChanged = new vscode.EventEmitter<State>();
   private readonly statusChanged = new vscode.EventEmitter<StatusChanged>();
@@ -39,11 +42,23 @@ export class Connection {
   /** For work that nobody asked for. It never starts the daemon, and a failure is only logged. */
   background(work: () => Promise<unknown>): void {
     if (this.state !== "online") return;
-    work().catch((error: unknown) => this.log.warn(describe(error)));
+    const done = work()
+      .catch((error: unknown) => this.log.warn(describe(error)))
+      .finally(() => this.pending.delete(done));
+    this.pending.add(done);
+  }
+
+  /**
+   * For what the user does after a stop or a crash. Versions and buffers belong to a connection, so
+   * this waits until the background work that a new one sets off has replaced them.
+   */
+  async wake(): Promise<void> {
+    if (this.state !== "unused") await this.connected();
+    await this.caughtUp;
   }
 
   async stop(): Promise<void> {
-    this.stopped = true;
+    this.disposed = true;
     if (this.state === "online") await (await this.client)?.stop();
   }
 
@@ -82,11 +97,16 @@ export class Connection {
       this.client = undefined;
       if (Date.now() - since > STABLE_MS) this.attempts = 0;
       // A clean exit is `postil stop`, which the user meant. The next command starts it again.
-      if (this.stopped || code === 0) this.enter("offline");
+      if (this.disposed || code === 0) this.enter("stopped");
       else void this.reconnect();
     });
     this.enter("online");
+    this.caughtUp = this.drain();
     return client;
+  }
+
+  private async drain(): Promise<void> {
+    while (this.pending.size) await Promise.all(this.pending);
   }
 
   private async reconnect(): Promise<void> {
@@ -94,7 +114,7 @@ export class Connection {
     let failure: unknown = new Problem("Postil keeps stopping. Run `postil doctor` to see why.");
     while (this.attempts < RETRY_DELAYS_MS.length) {
       await sleep(RETRY_DELAYS_MS[this.attempts++]);
-      if (this.stopped) return;
+      if (this.disposed) return;
       try {
         await this.connected();
         return;

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import * as addresses from "./addresses";
-import { commentingRanges, olderTurnsLens } from "./affordances";
+import { commentGutter, olderTurnsLens } from "./affordances";
 import { Box } from "./box";
 import type { Commands, Context } from "./commands/context";
 import { noting } from "./commands/noting";
@@ -33,18 +33,9 @@ export function activate(extension: vscode.ExtensionContext): void {
   const context: Context = { connection, sessions, documents, margin, box, memory };
 
   const walkthrough = `${extension.extension.id}#start`;
-  const commands: Commands = {
-    ...reading,
-    ...noting,
-    ...sending,
-    ...rewriting,
-    walkthrough: async () =>
-      vscode.commands.executeCommand("workbench.action.openWalkthrough", walkthrough),
-  };
+  const commands: Commands = { ...reading, ...noting, ...sending, ...rewriting };
 
   controller.options = { placeHolder: "Note", prompt: "Note" };
-  // Assigning the provider is how VS Code is told to ask for the ranges again.
-  const offerGutter = () => (controller.commentingRangeProvider = commentingRanges(documents));
   const setContext = (key: string, value: boolean) =>
     void vscode.commands.executeCommand("setContext", `postil.${key}`, value);
 
@@ -65,17 +56,20 @@ export function activate(extension: vscode.ExtensionContext): void {
     vscode.languages.registerCodeLensProvider(addresses.TRANSCRIPTS, olderTurnsLens(documents)),
     vscode.workspace.onDidChangeWorkspaceFolders(() => sessionTree.refresh()),
     vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("postil.gutterInFiles")) offerGutter();
       if (change.affectsConfiguration("postil.path")) sessionTree.refresh();
     }),
-    documents.onDidShow(offerGutter),
+    commentGutter(controller, sessions, documents),
     sessions.onDidUpdate(() => {
       setContext("hasSession", sessions.current !== undefined);
       setContext("running", sessions.current?.state.activity === "running");
     }),
+    vscode.commands.registerCommand("postil.walkthrough", () =>
+      vscode.commands.executeCommand("workbench.action.openWalkthrough", walkthrough),
+    ),
     ...Object.entries(commands).map(([name, run]) =>
       vscode.commands.registerCommand(`postil.${name}`, async (from?: unknown) => {
         try {
+          await connection.wake();
           await run(context, from);
         } catch (error) {
           report(error);

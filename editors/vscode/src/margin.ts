@@ -45,6 +45,9 @@ export class Margin implements vscode.InlayHintsProvider, vscode.Disposable {
         clearTimeout(this.typing);
         this.typing = setTimeout(() => this.refresh(), TYPING_PAUSE_MS);
       }),
+      vscode.workspace.onDidChangeConfiguration((change) => {
+        if (change.affectsConfiguration("postil.expandNotes")) this.refresh();
+      }),
       box.onDidChange(() => this.refresh()),
       documents.onDidShow(({ session, shown }) => {
         const document = addresses.openDocument(shown?.uri);
@@ -145,6 +148,8 @@ export class Margin implements vscode.InlayHintsProvider, vscode.Disposable {
       const thread =
         before.get(note.annotationId) ?? new NoteThread(this.controller, document.uri, range, note);
       thread.update(session, note, range);
+      // Folding a thread takes the keyboard away from a note that is being typed.
+      if (!this.box.writing) thread.refold();
       threads.set(note.annotationId, thread);
     }
     for (const [id, { thread }] of before) if (!threads.has(id)) thread.dispose();

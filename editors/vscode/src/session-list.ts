@@ -62,6 +62,7 @@ export class SessionTree implements vscode.TreeDataProvider<Listed>, vscode.Disp
   private readonly view = vscode.window.createTreeView("postil.sessions", {
     treeDataProvider: this,
   });
+  private listed: Listed[] = [];
 
   constructor(
     private readonly connection: Connection,
@@ -69,7 +70,10 @@ export class SessionTree implements vscode.TreeDataProvider<Listed>, vscode.Disp
   ) {
     connection.onSessionsChanged(() => this.refresh());
     connection.onDidChangeState((state) => {
-      if (state === "online") this.refresh();
+      if (state === "online" || state === "stopped") this.refresh();
+    });
+    sessions.onDidChange(([, { activity }]) => {
+      if (activity) this.refresh();
     });
     let current = sessions.current;
     sessions.onDidUpdate(() => {
@@ -84,14 +88,18 @@ export class SessionTree implements vscode.TreeDataProvider<Listed>, vscode.Disp
 
   async getChildren(parent?: Listed): Promise<Listed[]> {
     if (parent) return [];
+    // Drawing a list is no reason to undo `postil stop`.
+    if (this.connection.state === "stopped") {
+      this.view.message = "Postil is stopped. Any of its commands starts it again.";
+      return this.listed;
+    }
     try {
-      const listed = await projectSessions(this.connection);
+      this.listed = await projectSessions(this.connection);
       this.view.message = undefined;
-      return listed;
     } catch (error) {
       this.view.message = unlinked(describe(error));
-      return [];
     }
+    return this.listed;
   }
 
   getTreeItem(listed: Listed): vscode.TreeItem {

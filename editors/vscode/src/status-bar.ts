@@ -32,7 +32,7 @@ export function statusBar(connection: Connection, sessions: Sessions): vscode.Di
         : "postil.notes.focus";
     item.backgroundColor = failed
       ? new vscode.ThemeColor("statusBarItem.errorBackground")
-      : asking || !online
+      : asking || connection.state === "offline"
         ? new vscode.ThemeColor("statusBarItem.warningBackground")
         : undefined;
     item.show();

@@ -7,10 +7,12 @@ import type { Session } from "./sessions";
 import { markdown } from "./untrusted";
 
 const { Collapsed, Expanded } = vscode.CommentThreadCollapsibleState;
+const HANDED_OFF = "Paste the message to your agent, copy its answer, and use **Paste Answer**.";
 
 export class NoteThread {
   readonly thread: vscode.CommentThread;
   private drawn = "";
+  private folded: boolean;
 
   constructor(
     controller: vscode.CommentController,
@@ -20,21 +22,25 @@ export class NoteThread {
   ) {
     this.thread = controller.createCommentThread(uri, range, []);
     this.thread.canReply = false;
-    const expand = vscode.workspace.getConfiguration("postil").get<boolean>("expandNotes");
-    this.thread.collapsibleState = expand && !note.collapsed ? Expanded : Collapsed;
+    this.folded = startsFolded(note);
+    this.thread.collapsibleState = this.folded ? Collapsed : Expanded;
   }
 
-  /** Changes only what differs, so that a thread which the user folded or unfolded stays so. */
+  /** Acts only on a change, so that a thread which the user folded or unfolded stays so. */
+  refold(): void {
+    if (this.folded === startsFolded(this.note)) return;
+    this.folded = !this.folded;
+    this.thread.collapsibleState = this.folded ? Collapsed : Expanded;
+  }
+
   update(session: Session, note: Annotation, range: vscode.Range): void {
     const { thread } = this;
     if (!thread.range.isEqual(range)) thread.range = range;
-    if (note.collapsed !== this.note.collapsed) {
-      thread.collapsibleState = note.collapsed ? Collapsed : Expanded;
-    }
     this.note = note;
 
     const submission = session.submission(note.submissionId);
-    const obstacle = submission?.waitingOn ?? submission?.error;
+    const obstacle =
+      note.phase === "handedOff" ? HANDED_OFF : (submission?.waitingOn ?? submission?.error);
     const drawn = JSON.stringify([note, obstacle, submission?.actions]);
     if (drawn === this.drawn) return;
     this.drawn = drawn;
@@ -51,11 +57,13 @@ export class NoteThread {
     thread.comments = comments;
     thread.label = passage(note);
     thread.contextValue = noteFlags(note, submission);
-    thread.state =
-      note.phase === "processed"
-        ? vscode.CommentThreadState.Resolved
-        : vscode.CommentThreadState.Unresolved;
+    // Never Unresolved: VS Code folds a thread that goes from there to Resolved, answer and all.
+    if (note.phase === "processed") thread.state = vscode.CommentThreadState.Resolved;
   }
+}
+
+function startsFolded(note: Annotation): boolean {
+  return note.collapsed || !vscode.workspace.getConfiguration("postil").get("expandNotes");
 }
 
 function speaker(name: string): vscode.CommentAuthorInformation {

@@ -127,9 +127,7 @@ export const reading: Commands = {
     await goTo(context, ...(await whichNote(context, from, "see the answer to", answered)), true);
   },
 
-  async reconnect({ connection }) {
-    await connection.request("postil/sessions", { limit: 1 });
-  },
+  reconnect: ({ connection }) => connection.wake(),
 
   async doctor({ connection, documents }) {
     const { findings } = await connection.request("postil/doctor", {});

@@ -111,9 +111,10 @@ export const sending: Commands = {
     else inform(`${session.agent} has skipped no note.`);
   },
 
-  async pasteAnswer({ sessions }) {
+  async pasteAnswer(context, from) {
+    const { session } = subjectOf(context, from);
     const text = await vscode.env.clipboard.readText();
-    const { annotations } = await sessions.require().request("postil/paste", { text });
+    const { annotations } = await session.request("postil/paste", { text });
     inform(`The pasted answer names ${count(annotations.length, "note")}.`);
   },
 
