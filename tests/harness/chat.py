@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from postil.core import prompt
 from postil.demo.dsh import UserDsh, logged_events
 from postil.demo.model import answer
-from tests.harness.dsh import install_bridge
+from tests.harness.dsh import check_clean_end, install_bridge
 from tests.harness.waiting import until
 
 LABEL = re.compile(r"\b[QANESTR]\d+\b")
@@ -148,3 +148,4 @@ async def chatting(sandbox, model, connect, turns=1, **options):
     await install_bridge(sandbox)
     async with UserDsh(sandbox, model, **options) as dsh:
         yield await Chat(sandbox, model, dsh).begin(await connect(), turns)
+    check_clean_end(dsh.process, dsh.errors)

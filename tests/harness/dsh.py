@@ -4,6 +4,7 @@ to halt it at an awkward moment, and the Host port without a daemon around it.""
 import asyncio
 import json
 import re
+import signal
 import subprocess
 import urllib.request
 from contextlib import asynccontextmanager
@@ -67,6 +68,13 @@ async def install_bridge(sandbox):
 def running_dsh(sandbox):
     """Every DSH in the sandbox, whoever started it."""
     return [it for it in processes_in(sandbox) if it.is_running() and "--profile" in it.cmdline()]
+
+
+def check_clean_end(process, output):
+    """The bridge must not crash a DSH that is closing. Only the test may have killed it."""
+    said = output.read_text()
+    assert process.returncode in (0, -signal.SIGKILL), said
+    assert "fatal" not in said
 
 
 class Gate:
@@ -153,6 +161,7 @@ class WebDsh:
     async def __aexit__(self, *_):
         self.process.terminate()
         await anyio.to_thread.run_sync(self.process.wait, PATIENCE)
+        check_clean_end(self.process, self.output)
 
     async def call(self, method, **request):
         call = {"type": "client-request", "rpcId": uuid4().hex, "method": method}

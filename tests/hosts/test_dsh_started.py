@@ -66,17 +66,19 @@ async def test_it_runs_as_the_session_did_asks_for_approval_and_is_released(sand
 async def test_withdrawing_from_a_crashed_session_keeps_the_rest_of_its_queue(sandbox, model):
     await install_bridge(sandbox)
     log = closed_session(sandbox, compressed=False)
-    log.splice(inserted=[batch_message("one", "notes"), user_message("mine", "My own prompt")])
+    log.splice(inserted=[batch_message(name, "notes") for name in ("one", "two")])
+    log.splice(inserted=[user_message("mine", "My steering")], target="next-step")
     log.flush()
     put_on_path(sandbox, f'touch "$HOME/ran"; "{executable()}" "$@"')
     async with opened(sandbox, log.id) as port:
         assert "Retry" in port.presence.placements["one"].detail
         assert await port.session.withdraw("other", port.user) == "absent"
-        assert await port.session.withdraw("one", port.consenting) == "removed"
-        await released(port)
+        for name in ("one", "two"):
+            assert await port.session.withdraw(name, port.consenting) == "removed"
+            await released(port)
     await until(lambda: not running_dsh(sandbox))
     splices = [it["data"] for it in logged_events(sandbox, log.id) if "outcome" in it["data"]]
-    assert [(it["start"], it["removedCount"]) for it in splices] == [(0, 1)]
+    assert [(it["target"], it["removedCount"]) for it in splices] == [("next-turn", 1)] * 2
     assert model.requests == []
     assert (sandbox.home / "ran").exists()
 

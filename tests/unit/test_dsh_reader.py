@@ -2,14 +2,19 @@ import tracemalloc
 
 import pytest
 import zstandard
+from attrs import evolve
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from postil.core import payload, prompt
+from postil.core.batch import Batch, Note
 from postil.core.refusal import Reason, Refusal
+from postil.core.sources import MessageSource
 from postil.core.transcript import Transcript
 from postil.hosts.dsh.reader import LogReader
 from postil.hosts.follower import Follower
 from postil.hosts.jsonl import MAX_LINE_BYTES
+from postil.text.selectors import Anchor, Quote
 from tests.harness.dsh_logs import ROUTE, SyntheticLog, batch_message, text_blocks, user_message
 
 
@@ -90,7 +95,6 @@ def test_the_queue_is_replayed_by_position(log):
     assert following.states() == dict.fromkeys(("sent", "dropped", "lost"), "queued")
     log.splice(2, removedCount=1, outcome="canceled")
     log.splice(1, removedCount=1, outcome="canceled")
-    log.splice(1, [batches[2]], removedCount=1, outcome="canceled")
     log.begin_turn()
     assert following.states() == {"sent": "claimed", "dropped": "dropped", "lost": "queued"}
     assert following.states("closed")["sent"] == "lost"
@@ -99,6 +103,39 @@ def test_the_queue_is_replayed_by_position(log):
     log.begin_turn()
     log.end_turn("interrupted")
     assert following.states() == {"dropped": "dropped", "lost": "lost"}
+
+
+def test_a_batch_that_was_edited_in_the_queue_counts_only_with_all_its_notes(log):
+    anchor = Anchor(Quote("x", "", "", 0, 1))
+    notes = tuple(Note(f"ann-{n}", MessageSource("r", 1), anchor, "why?", 1) for n in (1, 2))
+    edits = {
+        "reworded": lambda batch: prompt.render(evolve(batch, overall="Be brief.")),
+        "a plugin's": lambda batch: "Answer ann-1 and ann-2, please.",
+        "halved": lambda batch: prompt.render(evolve(batch, notes=notes[:1])),
+        "replaced": lambda batch: "Never mind.",
+    }
+    for name, edit in edits.items():
+        batch = Batch(name, log.id, notes, 1)
+        edited = batch_message(name, edit(batch), payload.dump(batch))
+        log.splice(inserted=[batch_message(name, prompt.render(batch), payload.dump(batch))])
+        log.splice(inserted=[edited], removedCount=1, outcome="canceled")
+        log.begin_turn()
+        log.node("user/message", edited)
+        log.end_turn()
+    following = Following(log)
+    assert following.states() == {"halved": "dropped", "replaced": "dropped"}
+    carried = [message.submission_id for message in following.transcript.messages]
+    assert carried == ["reworded", "a plugin's", None, None]
+
+
+def test_the_preset_is_that_of_the_header_until_another_is_selected(sandbox):
+    log = SyntheticLog(sandbox, agentPreset="minimal")
+    following = Following(log)
+    following.read()
+    assert following.reader.state.folded.preset == "minimal"
+    log.event("agent-preset/selected", {"agentPreset": "standard"})
+    following.read()
+    assert following.reader.state.folded.preset == "standard"
 
 
 def test_replacements_change_the_context_and_carriers_are_no_prompts(log):

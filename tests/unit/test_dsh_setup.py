@@ -16,6 +16,8 @@ FILES = {
     "flow": '[{"id": "a", "disabled": true}]\n',
     "flow on many lines": "[\n  {id: a}, # why\n  {id: b},\n]\n",
     "block text last": "- id: a\n  config:\n    text: |+\n      one\n\n",
+    "a comment in an empty list": "[\n  # {id: a, disabled: true},\n]\n",
+    "tabs": "- id: a\t# why\n\t\n  x:\t'not # a comment'\n",
     "anchors": "- id: a\n  config: &c {x: 1}\n- id: b\n  config: *c\n",
     "our row in a comment": "# - insert: [{id: postil-bridge}]\n- id: a\n",
 }
@@ -45,7 +47,8 @@ class Home:
         return problems(await self.host.doctor(self.env))
 
     def inserted(self):
-        return [dict(it) for row in YAML().load(self.file) for it in row.get("insert", ())]
+        text = self.file.read_text().replace("\t", " ")
+        return [dict(it) for row in YAML().load(text) for it in row.get("insert", ())]
 
 
 def problems(findings):
@@ -93,6 +96,9 @@ async def test_undo_leaves_a_fresh_home_empty(home):
             "- insert:\n  - {id: mine}\n  # keep\n",
         ),
         ("- insert: [{id: mine}, {id: postil-bridge}]\n", "- insert: [{id: mine}]\n"),
+        ("- insert: [{id: postil-bridge}]  # why\n- id: a\n", "# why\n- id: a\n"),
+        ("- # a-b\n  insert:\n  # - id: c\n  - id: postil-bridge\n", "# a-b\n# - id: c\n[]\n"),
+        ("[{id: a}, # a,\n {insert: [ # b\n {id: postil-bridge}]}]", "[{id: a}, # a,\n  # b\n ]"),
     ],
 )
 async def test_a_row_that_the_user_moved_or_reformatted_is_still_ours(home, text, left):

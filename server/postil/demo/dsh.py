@@ -34,7 +34,8 @@ def executable() -> Path:
 
 def logged_events(sandbox: Sandbox, session: str) -> list[dict[str, Any]]:
     """What is on disk so far, read without any of Postil's own code."""
-    for log in Path(sandbox.env["DSH_HOME"]).glob(f"sessions/*/{session}/session.v4.jsonl*"):
+    files = Path(sandbox.env["DSH_HOME"]).glob(f"sessions/*/{session}/*")
+    for log in (it for it in files if it.name in ("session.v4.jsonl", "session.v4.jsonl.zstd")):
         data = log.read_bytes()
         if log.suffix == ".zstd":
             data = (

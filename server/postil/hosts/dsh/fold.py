@@ -44,6 +44,7 @@ class Folded:
     message_ids: set[str] = Factory(set)
     route: Route | None = None
     sandbox_mode: str | None = None
+    preset: str | None = None
 
     @property
     def activity(self) -> Activity:
@@ -103,7 +104,8 @@ class Fold:
         submission_id: str | None
         if message.id.startswith(records.BATCH_PREFIX):
             submission_id = message.id.removeprefix(records.BATCH_PREFIX)
-            self.state.inbox.recorded(submission_id)
+            if not self.state.inbox.recorded(submission_id):
+                submission_id = payload = None
         elif payload and isinstance(payload.get("submissionId"), str):
             submission_id = payload["submissionId"]
         else:
@@ -239,8 +241,12 @@ class Fold:
     def sandbox_mode(self, event: Event) -> None:
         self.state.sandbox_mode = decode(event.data, records.SANDBOX_MODE).mode
 
+    def preset(self, event: Event) -> None:
+        self.state.preset = decode(event.data, records.PRESET).agent_preset
+
 
 _HANDLERS: dict[str, Callable[[Fold, Event], None]] = {
+    "agent-preset/selected": Fold.preset,
     "agent/inbox/spliced": Fold.splice,
     "approval/asked": Fold.approval_asked,
     "approval/decided": Fold.approval_decided,

@@ -11,9 +11,7 @@ from postil.core.refusal import Reason, Refusal
 from postil.hosts.dsh import locks
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.link import GREETING_TIME, Link, Links
-from postil.hosts.dsh.own import START_TIME, Launch, OwnDsh
-from postil.hosts.dsh.records import BATCH_PREFIX
-from postil.hosts.dsh.setup import is_installed
+from postil.hosts.dsh.own import START_TIME, STOCK_PRESETS, Launch, OwnDsh
 from postil.hosts.port import Requester, Surroundings
 
 # Our DSH stays this long after its last work, since one request often follows another.
@@ -23,6 +21,11 @@ PULSE_TIME = 10.0
 
 NOT_LIVE = Obstacle(
     Reason.NOT_LIVE, "This session is closed. Open it in DSH, or let Postil start DSH for it."
+)
+_NEEDS_WEB = Obstacle(
+    Reason.UNAVAILABLE,
+    "This session has an agent preset, whose limits a DSH that Postil starts would not keep. "
+    "Start the web DSH, with Postil's bridge set up.",
 )
 _SET_UP = "Run `postil setup dsh`, then restart DSH."
 _HUNG = Obstacle(Reason.UNAVAILABLE, "DSH is not answering. Resume or restart it, then try again.")
@@ -34,6 +37,8 @@ class Holder:
     ) -> None:
         # From the session's lock, as of the last `look`.
         self.pid: int | None = None
+        # The session's agent preset, from its log.
+        self.preset: str | None = None
         self._folder = folder
         self._home = DshHome.containing(folder)
         self._scratch = scratch
@@ -65,26 +70,37 @@ class Holder:
         return self.link is not None or self.route is _HUNG
 
     @property
+    def _openers(self) -> list[Link]:
+        usable = (link for link in self._links.alive if not link.outdated)
+        return [link for link in usable if link.status and link.status.opens_sessions]
+
+    @property
     def route(self) -> Link | Obstacle:
         """The bridge that holds the session or can open it, or why there is none."""
         links = self._links.alive
         if not self.held:
-            web = [link for link in links if link.status and link.status.opens_sessions]
-            return next((link for link in web if not link.outdated), NOT_LIVE)
+            closed = NOT_LIVE if self.preset in STOCK_PRESETS else _NEEDS_WEB
+            return next(iter(self._openers), closed)
         link = self.link
         if link and not link.outdated:
             return link
         if link:
-            fix = "To load the new one, restart DSH." if is_installed(self._home) else _SET_UP
+            fix = self._fix("To load the new one, restart DSH.")
             return Obstacle(
                 Reason.UNAVAILABLE, f"DSH is running another version of Postil's bridge. {fix}"
             )
         if any(it.address and it.address.pid == self.pid and not it.status for it in links):
             return _HUNG
-        fix = "To load it, restart DSH." if is_installed(self._home) else _SET_UP
+        fix = self._fix("To load it, restart DSH.")
         return Obstacle(
             Reason.UNAVAILABLE, f"This session is open in a DSH without Postil's bridge. {fix}"
         )
+
+    def _fix(self, if_installed: str) -> str:
+        # Imported late, so that the daemon starts without a YAML parser.
+        from postil.hosts.dsh.setup import is_installed
+
+        return if_installed if is_installed(self._home) else _SET_UP
 
     @property
     def obstacle(self) -> Obstacle | None:
@@ -129,11 +145,11 @@ class Holder:
                 await self.look()
         route = self.route
         if isinstance(route, Link):
-            holds = route is self.link
-            await _require_pulse(route)
-            if not holds:
-                await route.call_for_status("open", START_TIME)
-            return route
+            if route is self.link:
+                return await _first_to_answer([route])
+            opener = await _first_to_answer(self._openers)
+            await opener.call_for_status("open", START_TIME)
+            return opener
         if route is not NOT_LIVE or not requester.start_agent:
             raise route.refusal()
         own = self._own = OwnDsh(launch, self._scratch, self._stir, self._surroundings.approve)
@@ -165,18 +181,27 @@ class Holder:
         self._surroundings.changed()
 
 
-async def _require_pulse(link: Link) -> None:
+async def _first_to_answer(links: list[Link]) -> Link:
     """A suspended DSH would act on a request when it wakes, long after we reported a failure."""
-    with anyio.move_on_after(PULSE_TIME):
-        await link.call_for_status("status")
-        return
-    raise _HUNG.refusal()
+    answered = []
+
+    async def ask(link: Link) -> None:
+        with suppress(Refusal):
+            await link.call_for_status("status", PULSE_TIME)
+            answered.append(link)
+            tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        for link in links:
+            tasks.start_soon(ask, link)
+    if not answered:
+        raise _HUNG.refusal()
+    return answered[0]
 
 
 async def _is_done(own: OwnDsh) -> bool:
-    """Prompts of the user's that are parked in the queue are no reason to stay: they are kept."""
+    """What is parked in the queue is no reason to stay: it is kept."""
     with suppress(Refusal):
         if own.link:
-            status = await own.link.call_for_status("status")
-            return not status.busy and not any(id.startswith(BATCH_PREFIX) for id in status.queued)
+            return not (await own.link.call_for_status("status")).busy
     return False

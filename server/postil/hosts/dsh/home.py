@@ -11,6 +11,8 @@ from attrs import frozen
 from postil.hosts.port import Environment
 
 FORMAT_VERSION = 4
+# Of the bridge, in the patch file.
+ROW_ID = "postil-bridge"
 _LOG_NAME = re.compile(r"session(?:\.v(\d+))?\.jsonl(?:\.zstd)?")
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]|\A\.\.?\Z")
 

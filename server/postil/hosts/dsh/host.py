@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from postil.hosts.dsh import setup
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.listing import Listing
 from postil.hosts.dsh.session import DshSession
@@ -33,7 +32,12 @@ class DshHost(Host):
         return DshSession(info, surroundings, self.home, self._listing.retitle)
 
     async def setup(self, env: Environment, *, undo: bool) -> list[Finding]:
+        # Imported late, so that the daemon starts without a YAML parser.
+        from postil.hosts.dsh import setup
+
         return await setup.setup(DshHome.of(env), self.home, undo=undo)
 
     async def doctor(self, env: Environment) -> list[Finding]:
+        from postil.hosts.dsh import setup
+
         return await setup.doctor(DshHome.of(env), self.home, env)

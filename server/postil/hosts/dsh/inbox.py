@@ -1,19 +1,24 @@
 """DSH's queue, replayed from its log, and what became of each batch that passed through. Pure."""
 
+from contextlib import suppress
 from typing import Literal
 
 from attrs import Factory, define
 
+from postil.core import payload, prompt
 from postil.core.presence import Activity, Placement
-from postil.hosts.dsh.records import BATCH_PREFIX, Splice
+from postil.core.refusal import Refusal
+from postil.hosts.dsh.records import BATCH_PREFIX, ModelMessage, Splice
 
-Fate = Literal["queued", "claimed", "dropped", "lost"]
+Fate = Literal["queued", "claimed", "dropped", "edited", "lost"]
 
 _PARKED: dict[Activity, str] = {
     "idle": "DSH paused its queue when a turn stopped or failed. Retry to set it going.",
+    "needsApproval": "DSH is waiting for you. Answer its question.",
     "closed": "DSH ended with this batch in its queue. Retry to set it going.",
 }
 _DROPPED = "DSH took the batch out of its queue, as it does on request and when it is closed."
+_EDITED = "The batch was edited in DSH, and no longer holds its notes."
 _TURN_ENDED = "DSH's turn ended before the batch was recorded."
 _PROCESS_ENDED = "DSH ended before the batch was recorded."
 
@@ -32,12 +37,21 @@ class Inbox:
         if not 0 <= splice.start <= stop <= len(queue):
             raise ValueError("it changes a part of the queue that does not exist")
         inserted = [message.id for message in splice.inserted]
-        self._mark(queue[splice.start : stop], "dropped" if splice.outcome else "claimed")
+        removed, queue[splice.start : stop] = queue[splice.start : stop], inserted
+        self._mark(removed, "dropped" if splice.outcome else "claimed")
         self._mark(inserted, "queued")
-        queue[splice.start : stop] = inserted
+        # An edit in DSH keeps the message's id and payload, whatever it does to the text.
+        for message in splice.inserted:
+            if message.id in removed and message.id.startswith(BATCH_PREFIX):
+                fate: Fate = "queued" if _holds_its_notes(message) else "edited"
+                self.fates[message.id.removeprefix(BATCH_PREFIX)] = fate
 
-    def recorded(self, submission_id: str) -> None:
+    def recorded(self, submission_id: str) -> bool:
+        """Whether the message with this batch's id still is that batch."""
+        if self.fates.get(submission_id) == "edited":
+            return False
         self.fates.pop(submission_id, None)
+        return True
 
     def turn_ended(self) -> None:
         for submission_id, fate in self.fates.items():
@@ -52,11 +66,23 @@ class Inbox:
             "queued": Placement("queued", _PARKED.get(activity)),
             "claimed": claimed,
             "dropped": Placement("dropped", _DROPPED),
+            "edited": Placement("dropped", _EDITED),
             "lost": Placement("lost", _TURN_ENDED),
         }
         return {submission_id: by_fate[fate] for submission_id, fate in self.fates.items()}
 
     def _mark(self, message_ids: list[str], fate: Fate) -> None:
         for message_id in message_ids:
-            if message_id.startswith(BATCH_PREFIX):
-                self.fates[message_id.removeprefix(BATCH_PREFIX)] = fate
+            submission_id = message_id.removeprefix(BATCH_PREFIX)
+            if submission_id != message_id and self.fates.get(submission_id) != "edited":
+                self.fates[submission_id] = fate
+
+
+def _holds_its_notes(message: ModelMessage) -> bool:
+    """DSH's annotation plugins have their own wording, which names each note too."""
+    text = "\n\n".join(message.texts)
+    written = prompt.read(text)
+    named = [note.id for note in written.notes] if written else text
+    with suppress(Refusal):
+        return all(note.id in named for note in payload.parse(message.source.payload).notes)
+    return written is not None

@@ -21,15 +21,16 @@ from attrs import frozen
 
 from postil.core.refusal import Reason, Refusal
 from postil.hosts.channel import Channel, NoAnswer
-from postil.hosts.dsh.home import DshHome
+from postil.hosts.dsh.home import ROW_ID, DshHome
 from postil.hosts.dsh.link import BRIDGE, Link, address_files
-from postil.hosts.dsh.patch_file import ROW_ID
 from postil.hosts.dsh.records import Route
 from postil.hosts.port import Approval, Environment
 
 START_TIME = 90.0
 EXIT_TIME = 10.0
 NO_PROGRAM = "There is no `dsh` on PATH, and Postil was installed without its `dsh` extra."
+# The sdk profile has no presets, and its tools are those of the web profile's default one.
+STOCK_PRESETS = (None, "standard")
 _PATCH = "patch.yml"
 _DEFAULT_ROUTE = Route("deepseek-official", "deepseek-flash")
 

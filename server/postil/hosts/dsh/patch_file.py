@@ -1,21 +1,26 @@
 """Adds and removes the bridge's row in `cordis.patch.yml`. Pure.
 
 The file is the user's. YAML is parsed only to find the place; the text is cut and joined there, so
-every other byte stays as it was. An edit that changes the meaning of another row is refused.
+every other byte stays as it was. An edit that changes another row or a comment is refused.
 """
 
 import re
+import sys
 from collections.abc import Iterator
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.tokens import ScalarToken
 
-ROW_ID = "postil-bridge"
+from postil.hosts.dsh.home import ROW_ID
+
 # DSH resolves this from the patch file, so the home can be moved or shared between machines.
 BRIDGE_PATH = "./postil/bridge/index.mjs"
 ROW = f"insert: [{{id: {ROW_ID}, name: {BRIDGE_PATH}}}]"
 _BOM = "\ufeff"
+_COMMENT = re.compile(r"(?<!\S)#[^\r\n]*")
+_INDENT_OR_TAB = re.compile(r"^[ \t]+(?=[^\s#])|(\t)", re.MULTILINE)
 
 
 class UnusablePatchFile(ValueError):
@@ -40,8 +45,8 @@ def with_row(text: str) -> str:
         return text
     text = without_row(text)
     root = _parse(text)
-    newline = "\r\n" if "\r\n" in text else "\n"
-    if root and root.flow_style and root.value:
+    newline = _newline(text)
+    if root and root.flow_style and (root.value or "#" in text[root.start_mark.index : _end(root)]):
         at = text.index("[", root.start_mark.index) + 1
         return _checked(text, f"{text[:at]}{{{ROW}}}, {text[at:]}")
     indent = ""
@@ -69,17 +74,37 @@ def without_row(text: str) -> str:
 
 
 def _cut(text: str, items: SequenceNode, item: Node) -> str:
-    start, end = item.start_mark.index, _end(item)
+    """The comments inside the item stay, each on a line of its own."""
+    start, end, newline = item.start_mark.index, _end(item), _newline(text)
     if items.flow_style:
         after = re.sub(r"\A\s*, ?", "", text[end:])
-        before = re.sub(r",\s*\Z", "", text[:start]) if after == text[end:] else text[:start]
-        return before + after
-    dash = text.rindex("-", 0, start)
+        before = re.sub(r", *\Z", "", text[:start]) if after == text[end:] else text[:start]
+        indent = " " * item.start_mark.column
+        kept = "".join(f" {each}{newline}{indent}" for each in _comments(text, start, end))
+        return before + kept + after
+    dash = _COMMENT.sub(lambda match: " " * len(match[0]), text[:start]).rindex("-")
+    line_start, line_end = text.rfind("\n", 0, dash) + 1, text.find("\n", end) + 1 or len(text)
+    indent = " " * (dash - line_start)
     # DSH does not start if the file holds no list.
     if len(items.value) == 1:
-        return f"{text[:dash]}[]{text[end:]}"
-    line_start, line_end = text.rfind("\n", 0, dash) + 1, text.find("\n", end) + 1 or len(text)
-    return text[:line_start] + text[line_end:]
+        kept = "".join(f"{each}{newline}{indent}" for each in _comments(text, dash, end))
+        return f"{text[:dash]}{kept}[]{text[end:]}"
+    kept = "".join(f"{indent}{each}{newline}" for each in _comments(text, dash, line_end))
+    return text[:line_start] + kept + text[line_end:]
+
+
+def _comments(text: str, start: int = 0, end: int = sys.maxsize) -> list[str]:
+    """A `#` inside a scalar begins none."""
+    bare = list(text)
+    for token in YAML(typ="safe", pure=True).scan(_spaced(text)):
+        if isinstance(token, ScalarToken):
+            span = slice(token.start_mark.index, token.end_mark.index)
+            bare[span] = text[span].replace("#", "_")
+    return _COMMENT.findall("".join(bare), start, end)
+
+
+def _newline(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
 
 
 def _end(node: Node) -> int:
@@ -97,7 +122,7 @@ def _end_of_document(text: str) -> int:
 def _parse(text: str) -> SequenceNode | None:
     """Nodes and not values, since rows may carry `!!js` expressions."""
     try:
-        root = YAML(typ="safe", pure=True).compose(text)
+        root = YAML(typ="safe", pure=True).compose(_spaced(text))
     except (YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
@@ -107,6 +132,11 @@ def _parse(text: str) -> SequenceNode | None:
     if not isinstance(root, SequenceNode):
         raise UnusablePatchFile("must hold a list of rows")
     return root
+
+
+def _spaced(text: str) -> str:
+    """YAML allows a tab wherever it is not indentation, and this parser does not."""
+    return _INDENT_OR_TAB.sub(lambda match: " " if match[1] else match[0], text)
 
 
 def _ours(root: SequenceNode | None) -> Iterator[tuple[Node, SequenceNode, Node]]:
@@ -133,7 +163,8 @@ def _scalar(node: Node, key: str) -> str | None:
 
 def _checked(old: str, new: str) -> str:
     try:
-        if _users_rows(_parse(old)) == _users_rows(_parse(new)):
+        same_rows = _users_rows(_parse(old)) == _users_rows(_parse(new))
+        if same_rows and _comments(old) == _comments(new):
             return new
     except (UnusablePatchFile, RecursionError):
         pass

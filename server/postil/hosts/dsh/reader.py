@@ -11,7 +11,7 @@ from postil.core.transcript import Update
 from postil.hosts.dsh.fold import Fold, Folded
 from postil.hosts.dsh.frames import Line, Lines, Position
 from postil.hosts.dsh.home import FORMAT_VERSION, is_compressed, log_in
-from postil.hosts.dsh.records import read_header
+from postil.hosts.dsh.records import Header, read_header
 
 
 @define
@@ -51,7 +51,8 @@ class LogReader:
         lines = source.step(file, size)
         # What was read before is forgotten only in favour of a log that can be read.
         if afresh:
-            self._check_header(lines.pop(0) if lines else None, path)
+            header = self._checked_header(lines.pop(0) if lines else None, path)
+            state.folded.preset = header.agent_preset
         update = Update(reset=afresh and bool(self.state.log_name))
         self.state, self._lines = state, source
         fold = Fold(state.folded, update)
@@ -59,7 +60,7 @@ class LogReader:
             fold.apply(line)
         return update, source.reached / size if source.more else None
 
-    def _check_header(self, line: Line | None, path: Path) -> None:
+    def _checked_header(self, line: Line | None, path: Path) -> Header:
         header = read_header(line, path)
         if header.version != FORMAT_VERSION:
             newer = header.version > FORMAT_VERSION
@@ -73,3 +74,4 @@ class LogReader:
             )
         if header.id != self._session_id:
             raise Refusal(Reason.UNREADABLE, f"{path} is the log of another session.")
+        return header

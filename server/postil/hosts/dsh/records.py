@@ -26,6 +26,7 @@ class Header(Record):
     id: str
     cwd: str = ""
     origin: str | None = None
+    agent_preset: str | None = None
 
 
 class Replacement(Record):
@@ -109,14 +110,10 @@ class TurnMark(Record):
     reason: Reasoned | None = None
 
 
-class Queued(Record):
-    id: str
-
-
 class Splice(Record):
     target: str
     start: int
-    inserted: list[Queued]
+    inserted: list[ModelMessage]
     removed_count: int = 0
     outcome: str | None = None
 
@@ -146,6 +143,10 @@ class SandboxMode(Record):
     mode: str
 
 
+class Preset(Record):
+    agent_preset: str
+
+
 HEADER = Decoder(Header)
 EVENT = Decoder(Event)
 USER_MESSAGE = Decoder(ModelMessage)
@@ -158,6 +159,7 @@ ROUTE = Decoder(Route)
 REQUEST = Decoder(Request)
 TITLE = Decoder(Title)
 SANDBOX_MODE = Decoder(SandboxMode)
+PRESET = Decoder(Preset)
 
 
 _RESULT_START = re.compile(rb'\{"type":"tool/result","seq":(\d{1,15}),')

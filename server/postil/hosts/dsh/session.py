@@ -92,6 +92,7 @@ class DshSession(HostSession):
                 await self._holder.look()
                 held = self._holder.held
                 await self.follower.catch_up(progress)
+            self._holder.preset = self._log.preset
             if self.transcript.title:
                 self._titled(self._info.location, self.transcript.title)
             activity = self._log.activity if held else "closed"
@@ -162,7 +163,8 @@ class DshSession(HostSession):
 
     def _check_wanted(self, delivery: Delivery) -> None:
         batch_id = delivery.batch.id
-        if batch_id in self._unwanted or self._log.inbox.fates.get(batch_id) == "dropped":
+        fate = self._log.inbox.fates.get(batch_id)
+        if batch_id in self._unwanted or fate in ("dropped", "edited"):
             raise Refusal(Reason.CONFLICT, "This batch was withdrawn. Send its notes as a new one.")
 
     async def withdraw(self, submission_id: str, requester: Requester) -> Removal:

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from postil.hosts.dsh import locks, patch_file
-from postil.hosts.dsh.home import DshHome
+from postil.hosts.dsh.home import ROW_ID, DshHome
 from postil.hosts.dsh.link import Links, bridge_files
 from postil.hosts.dsh.listing import session_folders
 from postil.hosts.dsh.own import NO_PROGRAM, find_program, started_pids
@@ -144,7 +144,7 @@ async def _running(home: DshHome, scratch: Path) -> tuple[list[Finding], int]:
 def _disabled(home: DshHome, text: str) -> list[Finding]:
     if not patch_file.is_disabled(text):
         return []
-    fix = f"Remove `disabled: true` from the row `{patch_file.ROW_ID}`."
+    fix = f"Remove `disabled: true` from the row `{ROW_ID}`."
     return [Finding("problem", f"The bridge is switched off in {home.patch_file}.", fix)]
 
 

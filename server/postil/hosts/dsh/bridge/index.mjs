@@ -6,7 +6,8 @@ import { existsSync, readFileSync, readdirSync, rmdirSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
-import { Queue } from './queue.mjs'
+import { contained } from './contained.mjs'
+import { Queue, dropInherited, waiting } from './queue.mjs'
 import { Refusal } from './refusal.mjs'
 import { Rewrites } from './rewrites.mjs'
 import { listen } from './server.mjs'
@@ -35,8 +36,8 @@ export async function apply(ctx, config) {
     const agent = ctx.agents.get(sessionId)
     return {
       holds: agent !== undefined,
-      busy: ctx.agents.list().some((any) => any.status !== 'idle'),
-      queued: agent?.inbox.nextTurn.map((message) => message.id) ?? [],
+      busy: ctx.agents.list().some((any) => any.status !== 'idle' || any.phase?.kind !== 'idle'),
+      queued: agent ? waiting(agent).map((message) => message.id) : [],
       services: SERVICES.filter((service) => ctx.get(service)),
     }
   }
@@ -70,19 +71,23 @@ export async function apply(ctx, config) {
   }
 
   const server = listen(addresses, methods, (id) => ({ version: VERSION, status: status(id) }))
+  let disposed = false
   ctx.effect(() => async () => {
-    await rewrites.abandon()
+    disposed = true
+    await rewrites.abandon().catch(() => {})
     await server.close()
     if (config?.addresses) removeIfEmpty(addresses)
     else if (!existsSync(HERE)) removeIfEmpty(addresses, dirname(addresses))
   })
 
   // Deferred, because DSH tells of a change before it has finished making it.
-  const announce = () => void setImmediate(() => server.announce(status))
+  const announce = () => void setImmediate(contained(() => disposed || server.announce(status)))
+  ctx.agents.list().forEach(contained(dropInherited))
+  ctx.on('agent/created', contained(({ agent }) => dropInherited(agent)))
   ctx.on('agent/created', announce)
   ctx.on('agent/disposed', announce)
   ctx.on('internal/service', (service) => void (SERVICES.includes(service) && announce()))
-  ctx.on('domain/changed', (change) => void (change.domain === 'workspace' && announce()))
+  ctx.on('domain/changed', contained(({ domain }) => domain === 'workspace' && announce()))
   if (config?.addresses) {
     ctx.on('agent/status', announce)
     forwardApprovals(ctx, server)

@@ -72,6 +72,17 @@ export function prompt(id, text, source) {
   return { id, role: 'user', content, source: { kind: 'user', ...source } }
 }
 
+export const waiting = ({ inbox }) => [...inbox.nextTurn, ...inbox.nextStep]
+
+// A fork begins with the queue as it was then, whatever has been withdrawn or delivered since.
+// A rewrite's prompt never waits in the session that it was meant for.
+export function dropInherited(agent) {
+  for (const { id, source } of waiting(agent)) {
+    const owner = source.annotationSubmission?.sessionId ?? agent.id
+    if ((id.startsWith(PREFIX) && owner !== agent.id) || source.postil) agent.inbox.remove(id)
+  }
+}
+
 // After a stop, a failed turn or a crash, DSH leaves its queue alone until something is added.
 export function wake(agent) {
   if (agent.status === 'idle') agent.wakeDriver()

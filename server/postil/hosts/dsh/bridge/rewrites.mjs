@@ -6,6 +6,7 @@
 
 import { isDeepStrictEqual } from 'node:util'
 
+import { contained } from './contained.mjs'
 import { prompt, wake } from './queue.mjs'
 import { Refusal } from './refusal.mjs'
 
@@ -27,10 +28,11 @@ export class Rewrites {
     this.ctx = ctx
     this.queue = queue
     ctx.on('agent/inbox/claimed', ({ agent, message }) => {
-      if (message.source.postil?.shadow) this.#claimed.set(agent, message.source.postil)
+      if (message.source?.postil?.shadow) this.#claimed.set(agent, message.source.postil)
     })
     ctx.on('agent/request', (step, next) => this.#beforeRequest(step, next), { prepend: true })
-    ctx.on('session/event', (session, event) => this.#observe(ctx.agents.get(session.id), event))
+    const observe = (session, event) => this.#observe(ctx.agents.get(session.id), event)
+    ctx.on('session/event', contained(observe))
   }
 
   async rewrite(agent, { operationId, messageId, text, delivery, repeats, shadow }) {

@@ -11,6 +11,7 @@ import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 
+import { contained } from './contained.mjs'
 import { Refusal } from './refusal.mjs'
 
 const MAX_SOCKET_PATH = 100
@@ -33,6 +34,8 @@ export function listen(folder, methods, greet) {
   })
   // The bridge must never be the reason that DSH stays alive.
   server.unref()
+  // Such as a connection that could not be accepted. Without a listener it would end DSH.
+  server.on('error', () => {})
 
   async function start() {
     mkdirSync(folder, { recursive: true, mode: 0o700 })
@@ -82,7 +85,7 @@ class Peer {
   constructor(socket, address, methods, greet) {
     Object.assign(this, { socket, address, methods, greet })
     socket.unref()
-    socket.on('data', (data) => this.#read(data))
+    socket.on('data', contained((data) => this.#read(data)))
     socket.on('error', () => socket.destroy())
     socket.on('close', () => this.#asked.forEach((resolve) => resolve(undefined)))
   }
