@@ -236,6 +236,9 @@ def test_a_quote_whose_context_changed_has_moved():
         ("$0使用无界队列$0", "使用无\n  界队列"),
         ("$0- a b\n- c$0", "- a\n  b\n- c"),
         ("$0a &amp; b$0", "a & b"),
+        ("|a|b|\n|-|-|\n|$0x \\| y | `p\\|q`$0<br>z|", "x | y p|q"),
+        ("- [ ] $0**sum** $a_i * b_j$ now[^1]$0\r\n\r\n[^1]: See it", "sum $a_i *\n  b_j$ now[^1]"),
+        ("<details>\n<summary>$0Why\n  not$0</summary>", "Why not"),
         ("$0a\r\nb$0", "a\nb"),
         ("$0a\nb$0", "a\r\nb"),
         ("un $0cafe\u0301$0 et un $0café$0", "café"),
@@ -254,6 +257,14 @@ def test_occurrences(marked, exact):
     for start, end in reversed(occurrences(source, exact, comments(source))):
         found = mark(found, start, end)
     assert found == marked
+
+
+def test_words_are_found_wherever_they_lie_in_a_long_text():
+    words = "한\r\n😀 é"
+    for length in range(270):
+        source = f"{'é ' * length}"[:length] + words + "\r\n" * 100
+        for typed in (words, "한 😀\n e\u0301"):
+            assert occurrences(source, typed) == [(length, length + len(words))]
 
 
 fragments = st.sampled_from(

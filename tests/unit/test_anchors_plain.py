@@ -5,6 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from postil.text.anchors import Passage
+from postil.text.matching import MOST
 from postil.text.plain import capture, locate, occurrences, paragraph_at
 from postil.text.selectors import Anchor, Quote, Span
 
@@ -71,10 +72,29 @@ def test_words_are_followed_on_evidence(before, after):
         ("if ready: $0return$0 # early", "def other():\n    return 1"),
         ("aa $0connect_with_backoff$0 bb", "connect_with_backoff(); connect_with_backoff()"),
         (TWIN.format("$0x$0"), "\n" + TWIN.format("x") * 2),
+        ("def pay(order):\n  if order is None: $0return$0 0", "def f():\n if user is None: return"),
+        ("total = $0submission_id$0 + 1\nprint(submission_id)", "print(submission_id)"),
     ],
 )
 def test_words_are_not_followed_on_a_guess(before, after):
     check(before, after)
+
+
+def test_among_very_many_twins_only_the_whole_context_is_followed():
+    line = "INFO request served in 12 ms, 请求\r\n"
+    marked = f"{line * 500}first\n$0INFO$0 then\n{line * 500}"
+    check(marked, f"new\n{marked}")
+    check(marked, line * 1001)
+
+
+def test_a_text_that_repeats_itself_is_not_searched_at_every_overlap():
+    line = "요청 served in 12 ms\r\n"
+    text = line * 40_000
+    found = occurrences(text, (line * 2000).replace("\r\n", " "))
+    assert found == [
+        (at, at + len(line) * 2000 - 2) for at in range(0, len(text), len(line) * 2000)
+    ]
+    assert len(occurrences(text, "e")) == MOST
 
 
 def test_an_empty_quote_is_nowhere():

@@ -91,4 +91,5 @@ def test_units_and_bytes_lead_back_to_their_offset(text):
     offsets = range(len(text) + 1)
     assert [from_utf16(text, to_utf16(text, offset)) for offset in offsets] == list(offsets)
     by_byte = {len(text[:offset].encode()): offset for offset in offsets}
-    assert utf8_offsets(text, set(by_byte)) == by_byte
+    offsets = utf8_offsets(text)
+    assert {byte: offsets[byte] for byte in by_byte} == by_byte

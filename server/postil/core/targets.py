@@ -11,7 +11,7 @@ from postil.core.reading import Reply, excerpt
 from postil.core.refusal import Reason, Refusal
 from postil.core.sources import FileSource, Lines, MessageSource, Source, TurnDiffSource
 from postil.core.transcript import Message
-from postil.text import anchors, plain
+from postil.text import anchors, matching, plain
 from postil.text.passages import Passage
 from postil.text.positions import LineIndex
 from postil.text.projection import Range, trimmed
@@ -67,14 +67,15 @@ def choose(text: str, places: Sequence[Range], occurrence: int | None, where: st
             }
             for number, (start, end) in enumerate(places[:OCCURRENCES_LISTED], 1)
         ]
+        times = f"{len(places):,} times" + " or more" * (len(places) == matching.MOST)
         raise Refusal(
             Reason.AMBIGUOUS,
-            f"Those words occur {len(places)} times in {where}. Say which, or quote more.",
+            f"Those words occur {times} in {where}. Say which, or quote more.",
             count=len(places),
             occurrences=listed,
         )
     if occurrence is not None and not 1 <= occurrence <= len(places):
-        message = f"Those words have occurrences 1 to {len(places)} in {where}, not {occurrence}."
+        message = f"Choose from occurrences 1 to {len(places)} in {where}, not {occurrence}."
         raise Refusal(Reason.NOT_FOUND, message)
     return places[(occurrence or 1) - 1]
 

@@ -54,13 +54,13 @@ def occurrences(source: str, exact: str, hidden: Hidden = ()) -> list[Range]:
     if is_blank(exact):
         return []
     shown = _shown(source, hidden)
-    found = matching.distinct(shown.text, matching.find(shown.text, exact))
+    found = matching.distinct(shown.text, matching.find, exact)
     if not found:
         rendering = render(shown.text)
-        rendered = matching.distinct(rendering.text, matching.find_rewrapped(rendering.text, exact))
+        rendered = matching.distinct(rendering.text, matching.find_rewrapped, exact)
         found = [rendering.to_source(*each) for each in rendered]
     if not found:
-        found = matching.distinct(shown.text, matching.find_rewrapped(shown.text, exact))
+        found = matching.distinct(shown.text, matching.find_rewrapped, exact)
     return [shown.to_origin(*each) for each in found]
 
 

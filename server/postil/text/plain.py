@@ -5,18 +5,29 @@ on evidence, and distance is none: lines inserted above bring a twin nearer.
 """
 
 import re
+from enum import Enum, auto
+from itertools import islice
 
 from postil.text import matching
 from postil.text.passages import CONTEXT, Passage, context, holding, is_blank, offsets, quote_at
 from postil.text.projection import Range, trimmed
 from postil.text.selectors import Anchor, Quote, Span
 
-#: One side's context agrees when this many characters next to the words, spaces aside, do.
+#: Context with fewer characters than this, spaces aside, could agree by chance.
 _AGREEMENT = 8
 #: Words with fewer UTF-8 bytes of letters and digits could be anywhere by chance.
-_DISTINCTIVE = 10
+_DISTINCTIVE = 18
+#: Among more twins than this, only all of the context, unchanged, is evidence.
+_MOST_WEIGHED = 200
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
+
+
+class _Evidence(Enum):
+    NONE = auto()
+    #: All the context on one side of the words agrees, or all that was on their own line.
+    SOME = auto()
+    BOTH_SIDES = auto()
 
 
 def capture(text: str, start: int, end: int) -> Anchor | None:
@@ -35,18 +46,19 @@ def locate(text: str, anchor: Anchor) -> Passage | None:
     if unchanged := holding(text, quote):
         return Passage(*unchanged, moved=False)
 
-    evidence = {found: _evidence(text, found, quote) for found in matching.find(text, quote.exact)}
-    if not evidence:
-        return None
-    best = max(evidence.values())
-    leaders = [found for found in evidence if evidence[found] == best]
+    twins = list(islice(matching.find(text, quote.exact), _MOST_WEIGHED + 1))
+    if len(twins) > _MOST_WEIGHED:
+        return _by_whole_context(text, quote)
+    evidence = {found: _evidence(text, found, quote) for found in twins}
+    # Code repeats long stretches, so one side that agrees more than a twin's does is chance.
+    surrounded = [found for found in twins if evidence[found] == _Evidence.BOTH_SIDES]
+    fitting = surrounded or [found for found in twins if evidence[found] != _Evidence.NONE] or twins
     original = offsets(text, quote)
-    if original in leaders:
+    if original in fitting and (surrounded or len(fitting) == 1):
         return Passage(*original, moved=False)
-    agreeing_sides, _ = best
     distinctive = len("".join(filter(str.isalnum, quote.exact)).encode()) >= _DISTINCTIVE
-    if len(leaders) == 1 and (agreeing_sides or (len(evidence) == 1 and distinctive)):
-        return Passage(*leaders[0], moved=True)
+    if len(fitting) == 1 and (distinctive or evidence[fitting[0]] != _Evidence.NONE):
+        return Passage(*fitting[0], moved=True)
     return None
 
 
@@ -54,8 +66,8 @@ def occurrences(text: str, exact: str) -> list[Range]:
     """Where `exact` is: as it is or, failing that, with other line breaks and spacing."""
     if is_blank(exact):
         return []
-    found = matching.distinct(text, matching.find(text, exact))
-    return found or matching.distinct(text, matching.find_rewrapped(text, exact))
+    found = matching.distinct(text, matching.find, exact)
+    return found or matching.distinct(text, matching.find_rewrapped, exact)
 
 
 def paragraph_at(text: str, offset: int) -> Range | None:
@@ -74,16 +86,28 @@ def paragraph_at(text: str, offset: int) -> Range | None:
     return None
 
 
-def _evidence(text: str, found: Range, quote: Quote) -> tuple[int, int]:
-    """On how many sides of `found` the quote's context agrees, and in how many characters."""
+def _by_whole_context(text: str, quote: Quote) -> Passage | None:
+    prefix, suffix = context(quote)
+    words = prefix + quote.exact + suffix
+    start = text.find(words)
+    if start < 0 or text.find(words, start + 1) >= 0:
+        return None
+    start += len(prefix)
+    return Passage(start, start + len(quote.exact), moved=True)
+
+
+def _evidence(text: str, found: Range, quote: Quote) -> _Evidence:
     start, end = found
     around = text[max(0, start - 4 * CONTEXT) : start], text[end : end + 4 * CONTEXT]
-    before, after, prefix, suffix = (
-        matching.squash(matching.fold(each)) for each in (*around, *context(quote))
-    )
-    left, right = matching.shared_end(prefix, before), matching.shared_start(suffix, after)
-    # Context shorter than that ran into the edge of the file, and agrees if it still does.
-    sides = (len(left) >= _AGREEMENT or prefix == before) + (
-        len(right) >= _AGREEMENT or suffix == after
-    )
-    return sides, len(left) + len(right)
+    before, after = (matching.squash(matching.fold(each)) for each in around)
+    folded = [matching.fold(each) for each in context(quote)]
+    prefix, suffix = map(matching.squash, folded)
+    # Context that is too short may have run into the edge of the file, and agrees if it still does.
+    left = before.endswith(prefix) if len(prefix) >= _AGREEMENT else before == prefix
+    right = after.startswith(suffix) if len(suffix) >= _AGREEMENT else after == suffix
+    if left and right:
+        return _Evidence.BOTH_SIDES
+    head, tail = map(matching.squash, (folded[0].split("\n")[-1], folded[1].split("\n")[0]))
+    telling = len(head + matching.squash(quote.exact) + tail) >= 2 * _AGREEMENT
+    line = telling and before.endswith(head) and after.startswith(tail)
+    return _Evidence.SOME if left or right or line else _Evidence.NONE

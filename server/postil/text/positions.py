@@ -13,14 +13,19 @@ A position inside a character means the start of that character.
 """
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterable
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
 from typing import Literal
 
 Encoding = Literal["utf-8", "utf-16", "utf-32"]
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+_BEGINS_CHARACTER = bytes(not 0x80 <= byte < 0xC0 for byte in range(256))
 
 
 class LineIndex:
@@ -69,21 +74,21 @@ def to_utf16(text: str, offset: int) -> int:
 
 def from_utf16(text: str, units: int) -> int:
     """The offset that is `units` into `text`, or its end."""
-    head = text[: max(units, 0)]
-    if utf16_length(head) == len(head):
-        return len(head)
-    # Decoding drops the half of a pair that the cut may leave at the end.
-    return len(clean(head).encode("utf-16-le")[: 2 * units].decode("utf-16-le", "ignore"))
+    units = max(units, 0)
+    return min(len(text), units if text.isascii() else units - bisect_left(_pairs(text), units))
 
 
-def utf8_offsets(text: str, byte_offsets: Iterable[int]) -> dict[int, int]:
-    """The offset for each of many byte offsets, which must lie between characters."""
-    data = _utf8(text)
-    offsets, previous, offset = {}, 0, 0
-    for byte in sorted(byte_offsets):
-        offset += len(data[previous:byte].decode("utf-8", "surrogatepass"))
-        offsets[byte], previous = offset, byte
-    return offsets
+@lru_cache(maxsize=16)
+def _pairs(text: str) -> list[int]:
+    """Where, in units, the characters that take two of them begin."""
+    return [found.start() + earlier for earlier, found in enumerate(_ASTRAL.finditer(text))]
+
+
+def utf8_offsets(text: str) -> Sequence[int]:
+    """The offset for each byte offset that lies between characters."""
+    if text.isascii():
+        return range(len(text) + 1)
+    return array("I", accumulate(_utf8(text).translate(_BEGINS_CHARACTER), initial=0))
 
 
 def clean(text: str) -> str:

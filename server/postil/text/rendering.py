@@ -190,12 +190,9 @@ class _Walk:
 
 
 def _events(source: str) -> Iterator[tuple[str, Any, int, int]]:
-    events = [(event, at["start"], at["end"]) for event, at in _PARSER.events_with_range(source)]
-    if not source.isascii():
-        offsets = utf8_offsets(source, {byte for event in events for byte in event[1:]})
-        events = [(event, offsets[start], offsets[end]) for event, start, end in events]
-    for event, start, end in events:
-        yield *_tag(event), start, end
+    offsets = utf8_offsets(source)
+    for event, at in _PARSER.events_with_range(source):
+        yield *_tag(event), offsets[at["start"]], offsets[at["end"]]
 
 
 def _tag(value: Any) -> tuple[str, Any]:
