@@ -20,12 +20,15 @@ def test_a_review_by_copy_and_paste(postil, sandbox, log):
     assert postil.notes() == [("even errors?", "processed"), ("too long", "skipped")]
 
     assert "adds to 1" in postil("edit", "1", "and time-outs?").out
+    assert postil.refused("send", "--skipped", "--except=2", "--except=3")["reason"] == "EMPTY"
+    assert "goes again" not in postil("notes").out
     previewed = postil.json("send", "--skipped", "--preview")["annotationIds"]
-    again = postil.json("send", "--skipped", "--wait", code=5)
+    again = postil.json("send", "--skipped", "--wait", "--id=more", code=5)
     assert again["submission"]["annotationIds"] == previewed
     assert len(previewed) == 2
     postil("open", "--answer", stdin=answer(again["prompt"]).encode())
     assert {phase for _, phase in postil.notes()} == {"processed"}
+    assert "scripted answer" in postil("send", "--wait", "--id=more").out
 
 
 def test_line_ends_and_the_locale_do_not_change_what_is_shown(postil, sandbox):

@@ -11,6 +11,7 @@ from postil.demo.dsh import UserDsh
 from postil.demo.model import answer
 from tests.cli.conftest import REPLY
 from tests.cli.shell import Done, until
+from tests.harness.codex import codex_agent
 from tests.harness.dsh import WebDsh
 from tests.harness.dsh_logs import SyntheticLog
 
@@ -88,14 +89,23 @@ def test_withdraw_stop_commands_and_attachments(postil, sandbox, model, agent):
     assert "command" in postil.json("send", "-m", "/compact")
     assert postil.notes() == [("why bounded?", "draft")]
 
+    postil("note", "twice", "never pasted")
+    postil("send", "2", "--hand-off")
     (sandbox.work / "trace.txt").write_text("queue full")
     repeatable = ("send", "1", "-m", "/compact it", "--literal", "--attach", "trace.txt", "--id=a")
     sent = postil.json(*repeatable, "--wait")["submission"]
     assert [each["name"] for each in sent["attachments"]] == ["trace.txt"]
     assert postil.json(*repeatable)["submission"] == sent
+    assert postil.json("notes", "--wait")["submission"] == sent
     assert model.requests[-1].batches == ["a"]
     assert model.requests[-1].count("/compact it") == 1
     assert postil.refused("withdraw", "a")["reason"] == "ALREADY_CLAIMED"
+
+    model.hold()
+    waiter = postil.start("send", "1", "--wait")
+    said_until(waiter, "sent")
+    postil("forget", "--yes")
+    assert "erased" in Done(waiter).expect(1).err
 
 
 def test_a_closed_session_a_failure_and_approvals(postil, sandbox, model):
@@ -167,6 +177,34 @@ def test_again_and_the_two_edits(postil, model, agent):
     assert "processed" in postil("again", "--with-notes", "--yes", "--wait").out
     assert model.requests[-1].count("try harder") == 1
     assert not any("Third" in text for text in model.requests[-1].texts("assistant"))
+
+
+async def test_a_batch_that_may_have_arrived_goes_again_only_by_force(postil, sandbox):
+    """On Codex, since DSH can always tell."""
+    async with codex_agent(sandbox) as agent:
+        agent.model.say(REPLY)
+        thread = await agent.closed_session("What now?")
+        held = agent.model.hold()
+        postil("note", "bounded queue", "why bounded?")
+        async with agent.app_server(thread) as codex:
+            await codex.call("thread/resume", excludeTurns=True)
+            await codex.start_turn("typed", "Take your time.")
+            until(lambda: held.held, "Codex to be busy")
+            waiter = postil.start("send", "--wait", "--id", "lost")
+            said_until(waiter, "queued")
+            with agent.rollouts(thread)[-1].open("ab") as rollout:
+                rollout.write(b"torn\n")
+            await codex.dequeue((await codex.queue())["lost"])
+            Done(waiter).expect(4)
+
+            refusal = postil.refused("discard")
+            assert (refusal["reason"], refusal["hint"]) == ("UNCERTAIN", "Add --force to go on.")
+            postil.terminal("retry").answer("twice. [y/N]", "").end(1)
+            assert not await codex.queue()
+            assert "queued" in postil("retry", "--force").out
+            assert list(await codex.queue()) == ["lost"]
+
+            held.release()
 
 
 async def test_a_note_on_a_turn_diff(postil, sandbox, model):

@@ -60,6 +60,30 @@ def test_commands_go_where_the_notes_and_the_batch_are(postil, sandbox):
     assert postil.notes() == [("mine", "draft")]
 
 
+def test_a_repeat_or_an_empty_name_never_reaches_another_session(postil, sandbox):
+    session(sandbox, "older")
+    postil("note", "reply", "not yet")
+    text = postil.json("open", stdin=b"Cache everything.")["session"]
+    postil("note", "Cache", "now")
+
+    first = postil.json("send", "--id", "nightly")
+    assert first["session"] == text
+    assert postil.json("send", "--id", "nightly") == first
+    assert postil.refused("forget", "--yes", "--session", "", code=2)["reason"] == "USAGE"
+    assert postil.refused("discard", "", code=2)["reason"] == "USAGE"
+    assert postil.refused("edit", "1", "-")["reason"] == "EMPTY"
+    assert postil.notes() == [("not yet", "draft")]
+
+
+def test_overall_text_and_commands_go_to_the_session_at_work(postil, sandbox):
+    session(sandbox, "older")
+    postil("note", "reply", "long ago")
+    postil("send", "--hand-off")
+    text = postil.json("open", stdin=b"Cache everything.")["session"]
+    assert text in postil("edit", "--overall", "Be brief.").err
+    assert text in postil("send", "-m", "/compact", code=1).err
+
+
 def test_earlier_messages(postil, log):
     for number in range(2, 25):
         log.turn(f"Question {number}", f"Answer {number}")

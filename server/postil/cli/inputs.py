@@ -35,7 +35,10 @@ def read(path: str) -> str:
 def argument(value: str | None) -> str | None:
     """A text argument, for which `-` stands for standard input."""
     if value == "-":
-        return tidy(read(value))
+        # More likely a command that failed than the wish to wipe out a note's text.
+        if not (text := tidy(read(value))).strip():
+            raise Failure("EMPTY", "Standard input is empty.")
+        return text
     try:
         (value or "").encode()
     except UnicodeEncodeError:

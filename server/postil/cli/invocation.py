@@ -87,12 +87,20 @@ def command(name: str, *, session: bool = True) -> Callable[[Callable[..., Any]]
                 "named_session",
                 metavar="KEY",
                 envvar="POSTIL_SESSION",
+                callback=filled,
                 help="The session, or the start of its key.",
             )(made)
         click.option("--json", "as_json", is_flag=True, help="Print JSON, and never ask.")(made)
         return made
 
     return decorate
+
+
+def filled(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    """An empty name, as from a variable that is not set, must not stand for the default."""
+    if name == "":
+        raise click.BadParameter("it is empty.")
+    return name
 
 
 def flag(*names: str, help: str) -> Callable[[F], F]:

@@ -53,10 +53,14 @@ def holding(fits: Callable[[Session], object], count: str = "notes") -> Preferen
 
 
 def session_of_notes(run: Invocation, *names: str) -> Session:
+    return session(run, *for_notes(*names))
+
+
+def for_notes(*names: str) -> list[Preference]:
     """Numbers mean the session that `postil notes` shows; an id means wherever that note is."""
     ids = [name for name in names if not _is_number(name)]
     has_them = holding(lambda at: all(matches(i, [*at.numbered(), *at.unfinished]) for i in ids))
-    return session(run, *([has_them] if ids else []), having("drafts"), having("notes"))
+    return [*([has_them] if ids else []), having("drafts"), having("notes")]
 
 
 def note(name: str, notes: Mapping[str, Json]) -> Json:

@@ -6,7 +6,7 @@ import click
 
 from postil.cli import editing, naming, terminal, waiting, writing
 from postil.cli.failures import Declined, Exit, Failure, Json
-from postil.cli.invocation import Invocation, at_most_one, command, flag, start_agent_option
+from postil.cli.invocation import Invocation, at_most_one, command, filled, flag, start_agent_option
 from postil.cli.session import Session
 
 _DONE = {
@@ -17,7 +17,7 @@ _DONE = {
 
 
 @command("again")
-@click.argument("message", required=False)
+@click.argument("message", required=False, callback=filled)
 @flag("--with-notes", help="Send the drafts on what is dropped along with the prompt.")
 @flag("--edit-prompt", help="Edit the prompt first.")
 @flag("--edit-reply", help="Only edit the reply, as the model will see it from now on.")

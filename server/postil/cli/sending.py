@@ -1,12 +1,14 @@
 """The commands of the outbox: send, withdraw, retry and discard."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import click
 
 from postil.cli import display, inputs, naming, terminal, waiting, writing
 from postil.cli.failures import Disconnected, Exit, Failure, Json
-from postil.cli.invocation import Invocation, at_most_one, command, flag, start_agent_option
+from postil.cli.invocation import Invocation, at_most_one, command, filled, flag, start_agent_option
 from postil.cli.session import Session
 
 _UNFINISHED = {
@@ -14,7 +16,7 @@ _UNFINISHED = {
     "drop": "Drop that edit, and send the saved text",
     "skip": "Leave that note out",
 }
-_batch_argument = click.argument("name", metavar="[BATCH]", required=False)
+_batch_argument = click.argument("name", metavar="[BATCH]", required=False, callback=filled)
 _force_option = flag("--force", help="Go on even if the batch may have arrived.")
 _wait_options = waiting.options("Stay until the turn ends, and print the answers.")
 
@@ -58,11 +60,17 @@ def send(
     wait = wait or timeout is not None
     at_most_one(wait=wait, preview=preview, hand_off=hand_off)
     overall = inputs.argument(overall)
-    if skipped and not names:
+    preferences = naming.for_notes(*names)
+    if (overall or "").startswith("/") and not (literal or names):
+        # A command is for the agent at work, not for one that had notes last week.
+        preferences = [naming.having("drafts")]
+    elif skipped and not names:
         has_skipped = naming.holding(lambda at: _in_phase(at.notes, "skipped"))
-        session = naming.session(run, has_skipped, naming.having("drafts"))
-    else:
-        session = naming.session_of_notes(run, *names)
+        preferences = [has_skipped, naming.having("drafts")]
+    if batch_id:
+        # By the time of a repeat, the only drafts left are those of other sessions.
+        preferences.insert(0, naming.holding(lambda at: batch_id in at.batches))
+    session = naming.session(run, *preferences)
     numbered = session.numbered()
     params: Json = {
         "overallRequirement": overall,
@@ -88,24 +96,39 @@ def send(
         else:
             terminal.verbatim(result["text"])
         return None
-    if skipped and not names:
-        session.request("selectSkipped")
     if wait:
         waiting.answer_approvals(run)
     params |= {"handOff": hand_off, "startAgent": start_agent}
-    result = _submit(run, session, params, unfinished)
+    with _skipped_selected(session) if skipped and not names else nullcontext():
+        result = _submit(run, session, params, unfinished)
     if ran := result.get("command"):
         run.result(result, ran["output"].rstrip("\n") or f"Ran {ran['line']}.")
         run.hint("That ran as a command, so no note was sent. --literal sends it as text.")
         return None
     batch = result["submission"]
-    if result.get("prompt"):
+    if result.get("prompt") and waiting.is_under_way(batch):
         return _hand_off(run, session, result, wait=wait)
     return waiting.follow(run, session, batch, wait=wait, timeout=timeout)
 
 
 def _in_phase(notes: dict[str, Json], phase: str) -> list[str]:
     return [key for key, at in notes.items() if at["phase"] == phase and not at.get("deletedAt")]
+
+
+@contextmanager
+def _skipped_selected(session: Session) -> Iterator[None]:
+    """For one submit only: those that it leaves behind must not slip into the next."""
+    before = _selected(session)
+    added = {each["annotationId"] for each in session.request("selectSkipped")["annotations"]}
+    try:
+        yield
+    finally:
+        if left := (added - before) & _selected(session):
+            session.request("select", annotationIds=sorted(left), selected=False)
+
+
+def _selected(session: Session) -> set[str]:
+    return {key for key, note in session.notes.items() if note["selected"]}
 
 
 def _as_if_selected(session: Session, numbered: dict[str, Json], params: Json) -> Json:
@@ -117,7 +140,7 @@ def _as_if_selected(session: Session, numbered: dict[str, Json], params: Json) -
 
 
 def _submit(run: Invocation, session: Session, params: Json, policy: str | None) -> Json:
-    earlier = set(session.batches)
+    earlier, selected = set(session.batches), _selected(session)
     try:
         return _settling_edits(run, session, "submit", params, policy)
     except Disconnected as lost:
@@ -125,8 +148,9 @@ def _submit(run: Invocation, session: Session, params: Json, policy: str | None)
             raise
         # The answer is lost, but the batch may be on disk. It is never submitted a second time.
         session.open()
+        asked = set(params.get("annotationIds", selected)) - set(params["exclude"])
         for key, batch in session.batches.items():
-            if key not in earlier:
+            if key not in earlier and asked <= set(batch["annotationIds"]):
                 return {"submission": batch, "prompt": batch.get("prompt")}
         raise
 
@@ -205,7 +229,8 @@ def retry(
     """
     wait = wait or timeout is not None
     session, batch_id = _batch(run, name, "retry")
-    if prompt := (batch := session.batches[batch_id]).get("prompt"):
+    batch = session.batches[batch_id]
+    if (prompt := batch.get("prompt")) and waiting.is_under_way(batch):
         return _hand_off(run, session, {"submission": batch, "prompt": prompt}, wait=wait)
     if wait:
         waiting.answer_approvals(run)

@@ -56,12 +56,17 @@ def is_under_way(batch: Json) -> bool:
     return not batch.get("outcome") and batch["status"] not in ("withdrawn", "discarded")
 
 
+def _is_with_agent(batch: Json) -> bool:
+    return is_under_way(batch) and batch["status"] not in ("failed", "handedOff")
+
+
 def for_last_batch(run: Invocation, timeout: float | None) -> Exit:
-    session = naming.session(run, naming.having("outbox"), naming.holding(lambda at: at.batches))
+    busy = naming.holding(lambda at: any(map(_is_with_agent, at.batches.values())), "outbox")
+    session = naming.session(run, busy, naming.holding(lambda at: at.batches))
     if not session.batches:
         raise Failure("NOT_FOUND", "No batch has been sent in this session.")
     answer_approvals(run)
-    last = max(session.batches.values(), key=lambda each: (is_under_way(each), each["createdAt"]))
+    last = max(session.batches.values(), key=lambda at: (_is_with_agent(at), at["createdAt"]))
     return follow(run, session, last, wait=True, timeout=timeout)
 
 
@@ -76,13 +81,12 @@ def follow(
 ) -> Exit:
     """Report `batch` until it is delivered or, with `wait`, until its turn ends."""
     told: list[terminal.Part] = []
-    attempts = batch["attempts"]
 
     def settled() -> bool:
         nonlocal batch, told
-        latest = session.batches.get(batch["submissionId"], batch)
-        # The answer to a retry may come before the notification that the last failure is over.
-        batch = latest if latest["attempts"] >= attempts else batch
+        if batch["submissionId"] not in session.batches:
+            raise Failure("NOT_FOUND", "The batch was erased, with the session's notes.")
+        batch = session.batches[batch["submissionId"]]
         if batch["status"] in _IN_FLIGHT:
             return False
         if wait and not run.json and (line := display.batch(batch)) != told:
@@ -105,7 +109,7 @@ def follow(
         _show_answers(session, batch, notes, numbered)
     if ways_on := display.ways_on(batch):
         terminal.hint(ways_on)
-    if is_under_way(batch) and batch["status"] not in ("failed", "handedOff"):
+    if _is_with_agent(batch):
         lead = "Time ran out, but the batch goes on. " if wait else ""
         terminal.hint(f"{lead}`postil notes --wait` waits for the answers.")
     return code
@@ -115,7 +119,7 @@ def _exit_code(batch: Json, *, wait: bool) -> Exit:
     if batch["status"] in _UNDELIVERED:
         return Exit.FAILED
     if not wait:
-        return Exit.OK
+        return Exit.TIMED_OUT if batch["status"] in _IN_FLIGHT else Exit.OK
     if not batch.get("outcome"):
         return Exit.TIMED_OUT
     if not batch["skipped"]:

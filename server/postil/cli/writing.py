@@ -1,5 +1,6 @@
 """The commands that write notes: note, edit and delete."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ import click
 
 from postil.cli import display, editing, inputs, naming, terminal
 from postil.cli.failures import Declined, Disconnected, Failure, Json
-from postil.cli.invocation import Invocation, at_most_one, command, flag
+from postil.cli.invocation import Invocation, at_most_one, command, filled, flag
 from postil.cli.reading import POSITIVE
 from postil.cli.session import Session
 
@@ -20,8 +21,8 @@ _RESOLUTIONS = {"copy": "Save my text as a new note", "overwrite": "Replace the 
 @click.argument("words", required=False)
 @click.argument("text", required=False)
 @click.option("--occurrence", type=POSITIVE, metavar="N", help="Which, if the words repeat.")
-@click.option("--reply", metavar="ID", help="In this reply instead of the last.")
-@click.option("-f", "--file", metavar="PATH", help="In a file.")
+@click.option("--reply", metavar="ID", callback=filled, help="In this reply instead of the last.")
+@click.option("-f", "--file", metavar="PATH", callback=filled, help="In a file.")
 @flag("--diff", help="In the latest turn's diff.")
 @click.option("--turn", type=POSITIVE, metavar="N", help="In the diff of turn N.")
 @click.option("--lines", metavar="A[-B]", help="On these lines of the file, in place of WORDS.")
@@ -71,7 +72,7 @@ def note(
     if occurrence:
         target["occurrence"] = occurrence
     if file:
-        target["uri"] = Path(file).resolve().as_uri()
+        target["uri"] = Path(os.path.realpath(file)).as_uri()
         if lines:
             target |= _line_range(file, lines)
     elif diff or turn:
@@ -275,7 +276,7 @@ def _select(run: Invocation, name: str, selected: bool) -> None:
 
 
 def _edit_overall(run: Invocation, text: str | None) -> None:
-    session = naming.session_of_notes(run)
+    session = naming.session(run, naming.having("drafts"))
     session.close()
     if text is None:
         context = "This text goes with the next batch, above its notes."
@@ -302,10 +303,11 @@ def delete(run: Invocation, names: tuple[str, ...], undo: bool, overall: bool) -
         raise click.UsageError("Name a note.")
     if undo:
         return _restore(run, names)
-    session = naming.session_of_notes(run, *names)
     if overall:
+        session = naming.session(run, naming.having("drafts"))
         cleared = session.request("compose", overallRequirement="", attachments=[])
         return run.result(cleared, "Cleared the overall text and the attachments.")
+    session = naming.session_of_notes(run, *names)
     known = session.numbered() | session.unfinished
     removed: Json = {"removed": [], "removedBuffers": []}
     for found in [naming.note(name, known) for name in dict.fromkeys(names)]:
