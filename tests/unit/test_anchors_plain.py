@@ -74,6 +74,8 @@ def test_words_are_followed_on_evidence(before, after):
         (TWIN.format("$0x$0"), "\n" + TWIN.format("x") * 2),
         ("def pay(order):\n  if order is None: $0return$0 0", "def f():\n if user is None: return"),
         ("total = $0submission_id$0 + 1\nprint(submission_id)", "print(submission_id)"),
+        (TWIN.format("$0x$0") + TWIN.format("x"), "\n" + TWIN.format("x")),
+        ("$0connect_with_backoff$0(a)\nb = connect_with_backoff()", "b = connect_with_backoff()"),
     ],
 )
 def test_words_are_not_followed_on_a_guess(before, after):

@@ -5,7 +5,7 @@ on evidence, and distance is none: lines inserted above bring a twin nearer.
 """
 
 import re
-from enum import Enum, auto
+from enum import IntEnum
 from itertools import islice
 
 from postil.text import matching
@@ -23,11 +23,13 @@ _MOST_WEIGHED = 200
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 
 
-class _Evidence(Enum):
-    NONE = auto()
+class _Evidence(IntEnum):
+    """The numbers are stored, as `Anchor.rivalry`."""
+
+    NONE = 1
     #: All the context on one side of the words agrees, or all that was on their own line.
-    SOME = auto()
-    BOTH_SIDES = auto()
+    SOME = 2
+    BOTH_SIDES = 3
 
 
 def capture(text: str, start: int, end: int) -> Anchor | None:
@@ -35,7 +37,21 @@ def capture(text: str, start: int, end: int) -> Anchor | None:
     if is_blank(text[start:end]):
         return None
     quote = quote_at(text, start, end)
-    return Anchor(quote, Span(quote.exact, quote.start, quote.end))
+    return Anchor(
+        quote, Span(quote.exact, quote.start, quote.end), None, _rivalry(text, start, quote)
+    )
+
+
+def _rivalry(text: str, start: int, quote: Quote) -> int:
+    """A later place must beat this, or it may be a twin that was there all along."""
+    twins = _twins(text, quote)
+    if len(twins) > _MOST_WEIGHED:
+        return int(_Evidence.SOME if _by_whole_context(text, quote) else _Evidence.BOTH_SIDES)
+    return int(max((_evidence(text, each, quote) for each in twins if each[0] != start), default=0))
+
+
+def _twins(text: str, quote: Quote) -> list[Range]:
+    return list(islice(matching.find(text, quote.exact), _MOST_WEIGHED + 1))
 
 
 def locate(text: str, anchor: Anchor) -> Passage | None:
@@ -46,10 +62,12 @@ def locate(text: str, anchor: Anchor) -> Passage | None:
     if unchanged := holding(text, quote):
         return Passage(*unchanged, moved=False)
 
-    twins = list(islice(matching.find(text, quote.exact), _MOST_WEIGHED + 1))
+    twins = _twins(text, quote)
     if len(twins) > _MOST_WEIGHED:
-        return _by_whole_context(text, quote)
+        return _by_whole_context(text, quote) if anchor.rivalry < _Evidence.BOTH_SIDES else None
     evidence = {found: _evidence(text, found, quote) for found in twins}
+    if max(evidence.values(), default=0) <= anchor.rivalry:
+        return None
     # Code repeats long stretches, so one side that agrees more than a twin's does is chance.
     surrounded = [found for found in twins if evidence[found] == _Evidence.BOTH_SIDES]
     fitting = surrounded or [found for found in twins if evidence[found] != _Evidence.NONE] or twins

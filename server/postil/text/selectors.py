@@ -1,6 +1,6 @@
 """How a passage is remembered. Offsets are half-open and count UTF-16 units."""
 
-from attrs import frozen
+from attrs import field, frozen
 
 
 @frozen
@@ -52,6 +52,9 @@ class Anchor:
     quote: Quote
     span: Span | None = None
     structure: Structure | None = None
+    # In a file: how well the same words elsewhere fitted the quote even then; see `plain`. It is
+    # not in DSH's payload, and a note that comes back from there is still the same note.
+    rivalry: int = field(default=0, eq=False)
 
     @property
     def exact(self) -> str:
