@@ -59,7 +59,9 @@ class Responses(Dialect):
         for item in body["input"]:
             if item["type"] == "message":
                 role = "system" if item["role"] == "developer" else item["role"]
-                yield from ((role, text) for text in texts(item["content"]))
+                # Postil ends a part after a `$` that would mention a skill.
+                joined = "\1".join(texts(item["content"])).replace("$\1", "$")
+                yield from ((role, text) for text in joined.split("\1"))
             elif item["type"] == "function_call":
                 yield "call", f"{item['name']} {item['arguments']}"
             elif item["type"] == "function_call_output":
@@ -271,8 +273,8 @@ def escalated(command):
     return {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
 
 
-def delivery(submission_id):
-    batch = Batch(submission_id, "session", (), 0, overall="Please look again.")
+def delivery(submission_id, text="Please look again."):
+    batch = Batch(submission_id, "session", (), 0, overall=text)
     return Delivery(batch, render(batch))
 
 
@@ -299,8 +301,8 @@ class Attended:
             self.presence = await self.session.refresh()
             self.refreshes += 1
 
-    async def send(self, submission_id, start=False):
-        await self.session.deliver(delivery(submission_id), Requester(self.env, start))
+    async def send(self, submission_id, *text, start=False):
+        await self.session.deliver(delivery(submission_id, *text), Requester(self.env, start))
 
     async def withdraw(self, submission_id):
         return await self.session.withdraw(submission_id, Requester(self.env))

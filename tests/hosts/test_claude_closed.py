@@ -97,8 +97,17 @@ async def test_rewriting_a_terminal_session_back_to_its_first_turn(sandbox):
             assert len(agent.model.requests) == asked
 
 
+async def test_answering_again_attaches_the_files_that_the_prompt_named(sandbox):
+    (sandbox.work / "plan.txt").write_text("The plan itself.")
+    async with claude_agent(sandbox) as agent:
+        first = await agent.closed_session("explain @plan.txt please")
+        async with attended(sandbox, first) as session:
+            await rewrite(session, "op-1", "explain", "explain @plan.txt please")
+        assert ["The plan itself." in request for request in agent.model.requests] == [True, True]
+
+
 async def test_a_rewrite_that_broke_off_after_the_cut_can_be_finished(sandbox, monkeypatch):
-    async def broken(*_):
+    async def broken(*_, **__):
         raise Refusal(Reason.UNAVAILABLE, "The pipe broke.")
 
     async with claude_agent(sandbox) as agent:

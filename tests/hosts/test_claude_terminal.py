@@ -41,6 +41,29 @@ async def test_clear_does_not_take_a_batch_into_the_new_conversation(sandbox):
             assert "hello" in agent.model.requests[-1]
 
 
+async def test_a_batch_follows_its_session_to_another_directory(sandbox):
+    (sandbox.work / "sub").mkdir()
+    async with claude_agent(sandbox) as agent:
+        first = await agent.open_session("hello")
+        async with attended(sandbox, first) as session:
+            old = agent.transcript(first)
+            hold = await busy(agent, session)
+            await agent.prompt("/cd sub")
+            await session.send("sub-a")
+            hold.release()
+            assert await session.answered("sub-a") == "completed"
+            assert not old.exists()
+
+            await agent.close()
+            await session.becomes("closed")
+            session.allow = True
+            agent.model.call("Bash", {"command": "touch made"})
+            await session.send("sub-b", start=True)
+            await session.answered("sub-b")
+            assert (sandbox.work / "sub/made").exists()
+            assert agent.model.requests[-1].batches == ["sub-a", "sub-b"]
+
+
 async def test_a_batch_waits_for_the_user_and_is_parked_when_the_terminal_is_killed(sandbox):
     async with claude_agent(sandbox) as agent:
         first = await agent.open_session("hello")

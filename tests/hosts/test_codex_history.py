@@ -73,6 +73,19 @@ async def test_rewriting_a_closed_thread_from_its_first_turn(sandbox):
             assert "`sandbox_mode` is `read-only`" in agent.model.requests[-1]
 
 
+async def test_a_rewrite_that_a_queue_is_in_the_way_of_does_not_run_that_queue(sandbox):
+    async with codex_agent(sandbox) as agent:
+        thread = await agent.closed_session("one")
+        async with agent.app_server(thread) as codex:
+            await codex.enqueue("typed", "waiting")
+        async with attended(sandbox, thread) as session:
+            with pytest.raises(Refusal, match="waiting in Codex's queue"):
+                await rewrite(session, plan(session, "op-1", "one", "two"))
+            assert (await session.session.refresh()).activity == "closed"
+        async with agent.app_server(thread) as codex:
+            assert (list(await codex.queue()), len(agent.model.requests)) == (["typed"], 1)
+
+
 async def test_no_prompt_follows_a_revert_that_did_nothing(sandbox, monkeypatch):
     call = AppServer.call
 

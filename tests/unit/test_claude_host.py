@@ -2,15 +2,19 @@
 
 import json
 import os
+import signal
+import sys
 from pathlib import Path
 
+import anyio
 import pytest
 
 from postil.core.refusal import Refusal
-from postil.hosts.claude import launch, listing
+from postil.hosts.claude import keeper, launch, listing
 from postil.hosts.claude.host import ClaudeHost
 from postil.hosts.port import SessionInfo
 from tests.harness.claude import ClaudeLog, attended
+from tests.harness.waiting import PATIENCE
 
 
 @pytest.fixture
@@ -206,3 +210,11 @@ async def test_an_agent_that_reports_success_and_records_nothing_loses_the_batch
         assert await attendant.withdraw("sub-a") == "absent"
         with pytest.raises(Refusal, match="withdrawn"):
             await attendant.send("sub-a", start=True)
+
+
+async def test_an_agent_that_reads_nothing_still_ends_with_its_input():
+    hung = [sys.executable, "-c", "import signal; signal.pause()"]
+    with anyio.fail_after(PATIENCE):
+        command = [sys.executable, keeper.__file__, *hung]
+        done = await anyio.run_process(command, input=b"x" * 2**20, check=False)
+    assert done.returncode == 256 - signal.SIGTERM

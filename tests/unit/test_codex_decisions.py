@@ -42,6 +42,9 @@ async def test_a_lost_batch_is_absent_only_if_the_transcript_would_show_it(
 async def test_nothing_is_safe_to_repeat_once_the_record_of_attempts_is_damaged(sandbox, log):
     attempts_file(sandbox, log).parent.mkdir(parents=True)
     attempts_file(sandbox, log).write_text("{")
+    attempts = Attempts(attempts_file(sandbox, log))
+    await attempts.load()
+    await attempts.record("sub-b", Attempt("arrived"))
     async with attended(sandbox, log.thread) as session:
         assert not await session.session.can_repeat("sub-a", Requester(sandbox.env))
 
@@ -66,16 +69,41 @@ async def test_codex_is_not_started_for_a_subagent_or_in_a_missing_directory(san
             assert refused.value.reason == Reason.UNAVAILABLE
 
 
-def test_a_thread_never_comes_back_with_wider_permissions():
-    context = {"approval_policy": "on-failure", "sandbox_policy": {"mode": "workspace-write"}}
-    record = json.dumps({"payload": context}).encode()
-    settings = ThreadSettings.read(record, "/project", restored=False)
-    settings.check({"sandbox": {"type": "workspaceWrite"}, "approvalPolicy": "on-request"})
-    for sandbox, approval in (("dangerFullAccess", "on-request"), ("workspaceWrite", "never")):
-        with pytest.raises(Refusal, match="other permissions"):
-            settings.check({"sandbox": {"type": sandbox}, "approvalPolicy": approval})
+def settings_of(**context):
+    record = json.dumps({"payload": {"approval_policy": "on-failure", **context}}).encode()
+    return ThreadSettings.read(record, "/project", "own", restored=False)
 
-    unreadable = ThreadSettings.read(b"", "/project", restored=True).overrides()
+
+@pytest.mark.parametrize(
+    ("sandbox_change", "change"),
+    [
+        ({"type": "dangerFullAccess"}, {}),
+        ({"type": "externalSandbox"}, {}),
+        ({"networkAccess": True}, {}),
+        ({"writableRoots": ["/srv", "/home"]}, {}),
+        ({"excludeSlashTmp": False}, {}),
+        ({}, {"approvalPolicy": "never"}),
+        ({}, {"approvalsReviewer": "auto_review"}),
+        ({}, {"modelProvider": "another"}),
+    ],
+)
+def test_a_thread_never_comes_back_with_more_than_it_had(sandbox_change, change):
+    policy = {"mode": "workspace-write", "writable_roots": ["/srv"], "exclude_slash_tmp": True}
+    settings = settings_of(sandbox_policy=policy)
+    fence = {"type": "workspaceWrite", "writableRoots": ["/srv"], "excludeSlashTmp": True}
+    same = {"sandbox": fence, "approvalPolicy": "on-request", "modelProvider": "own"}
+    settings.check(same)
+    with pytest.raises(Refusal, match="codex resume"):
+        settings.check(same | change | {"sandbox": fence | sandbox_change})
+
+
+def test_permissions_that_cannot_be_asked_for_are_refused_and_unreadable_ones_are_narrow():
+    reads_little = {"entries": [{"path": {"type": "path", "path": "/project"}, "access": "read"}]}
+    for profile in ({"type": "external"}, {"type": "managed", "file_system": reads_little}):
+        with pytest.raises(Refusal, match="other permissions"):
+            settings_of(permission_profile=profile).overrides()
+
+    unreadable = ThreadSettings.read(b"", "/project", None, restored=True).overrides()
     assert (unreadable["sandbox"], unreadable["approvalPolicy"]) == ("read-only", "untrusted")
 
 

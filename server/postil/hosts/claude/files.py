@@ -1,12 +1,12 @@
-"""Where Postil keeps its records of Claude Code sessions, and writing them durably."""
+"""Where Postil keeps its records of Claude Code sessions."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from postil.core.refusal import Reason, Refusal
+from postil.hosts import durable
 
 _NAMESPACE = uuid.UUID("6f1c0a52-5d0e-4f43-9a55-70e1b1c7d2a4")
 
@@ -29,7 +29,7 @@ class Operations:
 
     def record(self, prompt: str, operation_id: str) -> None:
         with storing(self._folder):
-            write(self._folder / prompt, operation_id.encode())
+            durable.write(self._folder / prompt, operation_id.encode())
 
     def of(self, prompt: str) -> str | None:
         # Claude Code's own uuids are version 4, so nearly every prompt is settled here.
@@ -39,22 +39,6 @@ class Operations:
             return (self._folder / str(uuid.UUID(prompt))).read_bytes().decode()
         except (OSError, ValueError):
             return None
-
-
-def write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 @contextmanager

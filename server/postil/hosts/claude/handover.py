@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from postil.hosts.claude import files
+from postil.hosts import durable
 
 # Well within the life that the mod gives an offer.
 RENEW_SECONDS = 2.0
@@ -35,7 +35,7 @@ class Handover:
             if time.time() - self._offer.stat().st_mtime > RENEW_SECONDS:
                 os.utime(self._offer)
         except FileNotFoundError:
-            files.write(self._offer, json.dumps({"attempt": attempt, "text": text}).encode())
+            durable.write(self._offer, json.dumps({"attempt": attempt, "text": text}).encode())
 
     def retract(self, attempt: str) -> Claim:
         """After `none` or `declined`, this attempt can never be submitted."""

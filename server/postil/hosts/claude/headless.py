@@ -82,7 +82,7 @@ class Headless:
         self.process = Process(pid, start_of(pid))
         return self.process
 
-    async def prompt(self, prompt_uuid: str, text: str) -> None:
+    async def prompt(self, prompt_uuid: str, text: str, *, typed: bool = False) -> None:
         if self.leaving:
             raise NoAnswer("Claude Code was stopped before it took the prompt.")
         self._prompt, self._turn_over = prompt_uuid, anyio.Event()
@@ -94,7 +94,7 @@ class Headless:
                 "parent_tool_use_id": None,
                 "origin": {"kind": "human"},
                 # Otherwise a quoted `@path` would attach that file, and a leading `/` would run.
-                "text_not_typed": True,
+                "text_not_typed": not typed,
             }
         )
 

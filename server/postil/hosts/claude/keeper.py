@@ -11,17 +11,28 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from queue import SimpleQueue
 
 # To leave by itself, and then to leave on request.
 GRACE_SECONDS = (2, 10)
 
 
-def relay(child: "subprocess.Popen[bytes]") -> None:
+def feed(child: "subprocess.Popen[bytes]", chunks: "SimpleQueue[bytes]") -> None:
     assert child.stdin
     with suppress(OSError), child.stdin:
-        while data := os.read(0, 65536):
+        while data := chunks.get():
             child.stdin.write(data)
             child.stdin.flush()
+
+
+def relay(child: "subprocess.Popen[bytes]") -> None:
+    # Another thread writes, so that an agent that has stopped reading cannot hide the end of input.
+    chunks: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=feed, args=(child, chunks), daemon=True).start()
+    with suppress(OSError):
+        while data := os.read(0, 65536):
+            chunks.put(data)
+    chunks.put(b"")
     for force, seconds in enumerate(GRACE_SECONDS):
         with suppress(subprocess.TimeoutExpired):
             child.wait(seconds)

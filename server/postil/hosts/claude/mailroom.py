@@ -19,6 +19,7 @@ from attrs import evolve, frozen
 
 from postil.core.presence import Placement
 from postil.core.refusal import Reason, Refusal
+from postil.hosts import durable
 from postil.hosts.claude import files
 from postil.hosts.claude.handover import Handover
 from postil.hosts.claude.holders import Holder, Process
@@ -235,7 +236,7 @@ class Mailroom:
             # No offer outlives the state that explains it.
             if before and before.state == "offered":
                 self._handover.retract(before.attempt)
-            files.write(self._file, msgspec.json.encode(items))
+            durable.write(self._file, msgspec.json.encode(items))
             self._loaded = items
             if before and before.attempt and not item.attempt:
                 self._handover.clear()

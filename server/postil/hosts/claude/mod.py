@@ -5,6 +5,7 @@ import shutil
 from importlib.resources import files as package_files
 from pathlib import Path
 
+from postil.hosts import durable
 from postil.hosts.claude import files
 
 # Raise this when `handover` can no longer work with a mod that an earlier release installed.
@@ -41,7 +42,7 @@ class Mod:
     def install(self) -> None:
         for name, data in self._files().items():
             if self._read(name) != data:
-                files.write(self.folder / name, data)
+                durable.write(self.folder / name, data)
 
     def remove(self) -> None:
         shutil.rmtree(self.folder)

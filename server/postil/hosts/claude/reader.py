@@ -49,19 +49,21 @@ class State:
     # What the session last ran with, for resuming it.
     model: str | None = None
     permission_mode: str | None = None
+    # Where `/cd` last took it.
+    moved_to: str | None = None
 
 
 class ClaudeReader:
     def __init__(self, path: Path, operation_of: Callable[[str], str | None]) -> None:
         """`operation_of` names the rewrite that wrote the prompt with a given uuid."""
         self.state = State()
-        self._path = path
+        self.path = path
         self._operation_of = operation_of
         self._update = Update()
 
     def step(self) -> tuple[Update, float | None]:
         try:
-            with self._path.open("rb", buffering=256 * 1024) as file:
+            with self.path.open("rb", buffering=256 * 1024) as file:
                 size = os.fstat(file.fileno()).st_size
                 if not self.state.cursor.holds(file):
                     self.state = State()
@@ -74,7 +76,7 @@ class ClaudeReader:
             self.state = State()
             self._update = Update(reset=True)
             raise Refusal(
-                Reason.UNREADABLE, f"Cannot read the transcript {self._path}: {error.strerror}."
+                Reason.UNREADABLE, f"Cannot read the transcript {self.path}: {error.strerror}."
             ) from error
         update, self._update = self._update, Update()
         offset = self.state.cursor.offset
@@ -91,6 +93,7 @@ class ClaudeReader:
             record = records.parse(line)
             if record.is_sidechain:
                 return
+            state.moved_to = record.relocated_cwd or state.moved_to
             if record.uuid:
                 self._link(record, record.uuid, line)
             elif record.type in ("user", "assistant"):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
+from attrs import evolve
 
 from postil.core.presence import Capability, Obstacle, Presence
 from postil.core.refusal import Reason, Refusal
@@ -13,6 +14,7 @@ from postil.hosts.claude import files, launch, rewind
 from postil.hosts.claude.handover import Handover
 from postil.hosts.claude.headless import Headless
 from postil.hosts.claude.holders import Process, Registry
+from postil.hosts.claude.listing import Catalogue
 from postil.hosts.claude.mailroom import Mailroom
 from postil.hosts.claude.mod import Mod
 from postil.hosts.claude.obstacles import NEVER, Situation
@@ -41,21 +43,20 @@ class ClaudeSession(HostSession):
     def __init__(self, info: SessionInfo, home: Path, surroundings: Surroundings) -> None:
         self._info = info
         self._surroundings = surroundings
-        self._path = Path(info.location)
-        self._root = self._path.parents[2]
+        self._root = Path(info.location).parents[2]
         self._registry = Registry(self._root)
         self._mod = Mod(self._root, home)
         own = home / "sessions" / info.id
         self._operations = files.Operations(own / "operations")
         self._handover = Handover(files.mail_folder(home) / info.id)
         self._mailroom = Mailroom(own / "batches.json", self._handover)
-        self._reader = ClaudeReader(self._path, self._operations.of)
+        self._reader = ClaudeReader(Path(info.location), self._operations.of)
         self.follower = Follower(self._reader, surroundings.cache)
         # Guards the mailroom, and the decision to give the agent more work or let it go.
         self._lock = anyio.Lock()
         self._agent: Headless | None = None
-        # What `watch` waits on besides files: these processes, and time while a batch moves.
-        self._awaited: tuple[frozenset[Process], bool] = (frozenset(), False)
+        # What `watch` waits on: this project folder, these processes, and time if a batch moves.
+        self._awaited = self._reader.path.parent, frozenset[Process](), False
         self._awaited_changed = anyio.Event()
 
     async def refresh(self, progress: Progress | None = None) -> Presence:
@@ -65,12 +66,12 @@ class ClaudeSession(HostSession):
     async def watch(self) -> None:
         changed = self._surroundings.changed
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(watch_folder, self._path.parent, changed)
             tasks.start_soon(watch_folder, self._registry.folder, changed)
             while True:
-                processes, moving = self._awaited
+                project, processes, moving = self._awaited
                 self._awaited_changed = outdated = anyio.Event()
                 async with anyio.create_task_group() as waits:
+                    waits.start_soon(watch_folder, project, changed)
                     for process in processes:
                         waits.start_soon(self._await_end, process)
                     if processes:
@@ -142,7 +143,7 @@ class ClaudeSession(HostSession):
                 async with self._lock:
                     if delivery:
                         await run_sync(self._mailroom.take, delivery.batch.id, process)
-                    await agent.prompt(prompt, rewrite.text)
+                    await agent.prompt(prompt, rewrite.text, typed=_is_typed(rewrite))
                 await self._until(agent, lambda: self.transcript.get(prompt) is not None)
             except Refusal as refusal:
                 # Only once the agent has gone does the transcript say what it did.
@@ -186,7 +187,7 @@ class ClaudeSession(HostSession):
         if agent and situation.holders:
             # Claude Code has no writer lock, and the user's own window comes first.
             self._surroundings.tasks.start_soon(agent.release)
-        await self.follower.catch_up(progress)
+        await self._catch_up(progress)
 
         placements = {}
         obstacles = situation.obstacles(answering=agent is not None)
@@ -202,7 +203,8 @@ class ClaudeSession(HostSession):
             obstacles["send"] = Obstacle(trouble.reason, trouble.message)
 
         moving = self._mailroom.moving
-        awaited = frozenset(holder.process for holder in situation.holders), moving
+        processes = frozenset(holder.process for holder in situation.holders)
+        awaited = self._reader.path.parent, processes, moving
         if awaited != self._awaited:
             self._awaited = awaited
             self._awaited_changed.set()
@@ -210,6 +212,17 @@ class ClaudeSession(HostSession):
         activity = writer.activity if writer else "closed"
         attending = moving or self._agent is not None
         return situation, Presence(activity, obstacles, placements, attending=attending)
+
+    async def _catch_up(self, progress: Progress | None) -> None:
+        try:
+            await self.follower.catch_up(progress)
+        except Refusal:
+            # `/cd` moves the transcript to the folder of another project.
+            found = await run_sync(Catalogue().find, self._root, self._info.id)
+            if found is None:
+                raise
+            self._reader.path = Path(found.location)
+            await self.follower.catch_up(progress)
 
     def _observe(self) -> tuple[Situation, Refusal | None]:
         """Blocks. A mailroom that cannot be used must not keep the user from reading."""
@@ -222,13 +235,17 @@ class ClaudeSession(HostSession):
             # Until our agent has said who it is, only a terminal is surely someone else.
             and (holder.is_terminal or not agent or (own and holder.pid != own.pid))
         ]
-        missing = None if holders or Path(self._info.cwd).is_dir() else self._info.cwd
+        missing = None if holders or Path(self._cwd).is_dir() else self._cwd
         situation = Situation(holders, bool(holders) and self._mod.usable(), missing)
         try:
             self._mailroom.survey(holders, own)
         except Refusal as refusal:
             return situation, refusal
         return situation, None
+
+    @property
+    def _cwd(self) -> str:
+        return self._reader.state.moved_to or self._info.cwd
 
     def _working_agent(self) -> Headless | None:
         return self._agent if self._agent and not self._agent.leaving else None
@@ -243,10 +260,10 @@ class ClaudeSession(HostSession):
             await self._agent.release()
         async with self._lock:
             _require_sole((await self._look())[0])
-            state = self._reader.state
+            state, info = self._reader.state, evolve(self._info, cwd=self._cwd)
             command = await run_sync(
                 launch.resume,
-                *(self._info, self._root, requester.env, state.model, state.permission_mode),
+                *(info, self._root, requester.env, state.model, state.permission_mode),
             )
             agent = self._agent = await Headless.spawn(command, self._surroundings)
         self._surroundings.changed()
@@ -305,6 +322,11 @@ def _require(presence: Presence, capability: Capability, requester: Requester) -
     obstacle = presence.obstacles.get(capability)
     if obstacle and not (obstacle.reason == Reason.NOT_LIVE and requester.start_agent):
         raise obstacle.refusal()
+
+
+def _is_typed(rewrite: Rewrite) -> bool:
+    """The user's own prompt attaches its `@files` again, unless it would then run as a command."""
+    return not (rewrite.delivery or rewrite.repeats or rewrite.text.lstrip().startswith("/"))
 
 
 def _require_sole(situation: Situation) -> None:

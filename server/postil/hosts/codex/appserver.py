@@ -1,12 +1,13 @@
 """Talking to a Codex app-server about one thread: a private one, or Codex's shared daemon."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -18,13 +19,14 @@ from postil.core.refusal import Reason, Refusal
 from postil.hosts.channel import CALL_TIMEOUT, AgentError, Channel, Handler, NoAnswer
 from postil.hosts.codex import records
 from postil.hosts.codex.home import CodexHome
-from postil.hosts.codex.websocket import WebSocketLines
 from postil.hosts.port import Environment
 
 TESTED_VERSION = "0.177.3"
 # Loading a thread starts its MCP servers, and a revert loads it again.
 LOAD_TIMEOUT = 90.0
 _EXIT_TIMEOUT = 10.0
+# What follows the sign in `[$name](target)`, which can name a skill or an app.
+_LINKED_MENTION = r"[\w:-]+\]\s*\("
 
 
 class AppServer:
@@ -54,8 +56,8 @@ class AppServer:
             if not (cursor := page["nextCursor"]):
                 return items
 
-    async def enqueue(self, client_id: str, text: str) -> str:
-        added = await self.call("thread/queue/add", **_input(client_id, text))
+    async def enqueue(self, client_id: str, *texts: str) -> str:
+        added = await self.call("thread/queue/add", **_input(client_id, texts))
         return str(added["queuedSubmission"]["id"])
 
     async def dequeue(self, item: str) -> bool:
@@ -69,8 +71,19 @@ class AppServer:
             return False
         return True
 
-    async def start_turn(self, client_id: str, text: str) -> None:
-        await self.call("turn/start", **_input(client_id, text))
+    async def start_turn(self, client_id: str, *texts: str) -> None:
+        await self.call("turn/start", **_input(client_id, texts))
+
+    async def literal(self, text: str, cwd: str) -> list[str]:
+        """`text` in parts that mention nothing. Codex would run the skill that `$name` names.
+
+        Only real mentions are cut, so that the model gets quoted code in one piece.
+        """
+        if "$" not in text:
+            return [text]
+        listed = await self.channel.call("skills/list", {"cwds": [cwd]})
+        names = [re.escape(skill["name"]) for each in listed["data"] for skill in each["skills"]]
+        return re.split(rf"(?<=\$)(?={'|'.join([_LINKED_MENTION, *names])})", text)
 
     async def is_active(self) -> bool:
         return bool((await self.call("thread/read"))["thread"]["status"]["type"] == "active")
@@ -84,8 +97,9 @@ class AppServer:
         return str(page["data"][0]["id"]) if page["data"] else None
 
 
-def _input(client_id: str, text: str) -> dict[str, Any]:
-    return {"clientUserMessageId": client_id, "input": [{"type": "text", "text": text}]}
+def _input(client_id: str, texts: Sequence[str]) -> dict[str, Any]:
+    parts = [{"type": "text", "text": text} for text in texts]
+    return {"clientUserMessageId": client_id, "input": parts}
 
 
 def program(env: Environment) -> str | None:
@@ -168,6 +182,9 @@ async def shared_server(
     if socket is None:
         yield None
         return
+    # Slow to import, and most daemons never get here.
+    from postil.hosts.codex.websocket import WebSocketLines
+
     async with WebSocketLines(socket) as lines:
         try:
             with anyio.fail_after(timeout):

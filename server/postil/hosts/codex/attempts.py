@@ -4,8 +4,6 @@ Codex forgets a queue item the moment that a turn takes it, and logs the prompt 
 this record a batch in that gap would look the same as one that was never sent.
 """
 
-import os
-import sys
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +12,7 @@ import msgspec
 from attrs import frozen
 
 from postil.core.refusal import Reason, Refusal
+from postil.hosts import durable
 
 # - adding: Codex was asked to take it, and no answer is known.
 # - added: Codex took it.
@@ -42,9 +41,10 @@ class Attempts:
 
     def __init__(self, path: Path) -> None:
         self.known: dict[str, Attempt] = {}
-        # The record was unreadable, so an attempt that is not known may still have been made.
+        # The record was once unreadable, so an attempt that is not known may still have been made.
         self.incomplete = False
         self._path = path
+        self._gap_mark = path.with_suffix(".incomplete")
         self._loaded = False
         self._lock = anyio.Lock()
 
@@ -53,6 +53,7 @@ class Attempts:
             if self._loaded:
                 return
             try:
+                self.incomplete = await anyio.Path(self._gap_mark).exists()
                 data = await anyio.Path(self._path).read_bytes()
                 self.known = msgspec.json.decode(data, type=dict[str, Attempt])
             except FileNotFoundError:
@@ -72,16 +73,6 @@ class Attempts:
             raise Refusal(Reason.STORE, message) from error
 
     def _write(self, data: bytes) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial = self._path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._path)
-        if sys.platform != "win32":
-            folder = os.open(self._path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        if self.incomplete:
+            durable.write(self._gap_mark, b"")
+        durable.write(self._path, data)

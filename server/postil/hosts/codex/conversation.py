@@ -60,6 +60,7 @@ class Conversation:
     # The newest record of the thread's settings, and whether Codex restores them on a resume.
     settings: bytes = b""
     restores_settings: bool = False
+    provider: str | None = None
     turn_ids: dict[int, str] = Factory(dict)
     entries: list[Entry] = Factory(list)
     compactions: list[Compaction] = Factory(list)
@@ -219,6 +220,8 @@ class Conversation:
         self.settings = line
 
     def _settings_applied(self, line: bytes, _: Update) -> None:
+        applied = decode(line, records.APPLIED).payload.thread_settings
+        self.provider = applied.model_provider_id or self.provider
         self.settings, self.restores_settings = line, True
 
     def _repeated(self, given_id: str, text: str) -> bool:

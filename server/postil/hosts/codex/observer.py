@@ -73,7 +73,9 @@ class Observer:
         async with self._looking:
             await self.attempts.load()
             began = anyio.current_time()
-            outstanding = any(attempt.outstanding for attempt in self.attempts.known.values())
+            outstanding = any(
+                each.outstanding or each.stage == "lost" for each in self.attempts.known.values()
+            )
             queued, since = await anyio.to_thread.run_sync(self._probe, queue or outstanding)
             holder = await self._holder(since)
             await self.follower.catch_up(progress)
@@ -121,6 +123,9 @@ class Observer:
                 continue
             if self.arrived(client_id):
                 await self._conclude(client_id, Attempt("arrived"))
+            elif attempt.stage == "lost" and client_id in (now.queue or ()):
+                await self._conclude(client_id, now.found_queued())
+                placements[client_id] = now.waiting()
             elif not attempt.outstanding:
                 continue
             elif client_id in (now.queue or ()):
@@ -140,6 +145,12 @@ class Observer:
             if attempt.stage == "lost" or attempt.stage == "dropped":
                 placements[client_id] = Placement(attempt.stage, attempt.detail)
         return placements
+
+    async def note_queued(self, batch: str, now: Situation) -> None:
+        """It was seen in the queue, so from now on its absence there proves nothing."""
+        attempt = self.attempts.known.get(batch)
+        if attempt is None or attempt.stage == "lost":
+            await self.attempts.record(batch, now.found_queued())
 
     async def _conclude(self, client_id: str, attempt: Attempt) -> None:
         """What was observed can be observed again, so a full disk need not stop a refresh."""

@@ -106,6 +106,7 @@ class ThreadReader:
             update.damage.append(f"{_name(stretch)} continues a file that is missing.")
         if stretch.header:
             conversation.paginated = stretch.header.history_mode != "legacy"
+            conversation.provider = stretch.header.model_provider or conversation.provider
             start = base.end_ordinal_exclusive if base else 0
             conversation.revert(start, update)
             conversation.position = start - 1

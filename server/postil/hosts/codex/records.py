@@ -64,6 +64,7 @@ class Header(Struct, frozen=True):
     source: Any = None
     history_mode: str = "legacy"
     history_base: Base | None = None
+    model_provider: str | None = None
 
     @property
     def subagent(self) -> bool:
@@ -107,6 +108,14 @@ class TurnEdge(Struct):
     turn_id: str | None = None
     turn_attribution: _Attribution | None = None
     error: Any = None
+
+
+class _ThreadSettings(Struct):
+    model_provider_id: str | None = None
+
+
+class Applied(Struct):
+    thread_settings: _ThreadSettings
 
 
 class RolledBack(Struct):
@@ -164,6 +173,7 @@ HEADER = Decoder(Record[Header])
 COMPLETED = Decoder(Record[Completed])
 SAID = Decoder(Record[Said])
 TURN_EDGE = Decoder(Record[TurnEdge])
+APPLIED = Decoder(Record[Applied])
 ROLLED_BACK = Decoder(Record[RolledBack])
 COMPACTED = Decoder(Record[Compacted])
 CALL = Decoder(Record[Call])
@@ -175,7 +185,10 @@ TURN_ENDS = ("task_complete", "turn_complete", "turn_aborted")
 
 
 def text_of(parts: list[Part], separator: str = "\n") -> str:
-    return separator.join([part.text for part in parts if part.text])
+    """A part that ends in `$` was cut there so as not to mention a skill."""
+    texts = [part.text for part in parts if part.text]
+    joined = [text if text.endswith("$") else text + separator for text in texts[:-1]]
+    return "".join(joined + texts[-1:])
 
 
 def one_line(text: str) -> str:

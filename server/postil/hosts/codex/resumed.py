@@ -1,7 +1,7 @@
 """A closed thread that Postil has opened in a Codex of its own, until there is nothing to do."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -22,7 +22,9 @@ LINGER = 1.0
 
 
 class Resumed:
-    def __init__(self, thread: str, surroundings: Surroundings, acting: anyio.Lock) -> None:
+    def __init__(
+        self, thread: str, surroundings: Surroundings, acting: anyio.Lock, *, paused: bool
+    ) -> None:
         self.server: AppServer | None = None
         self.turn: str | None = None
         self.questions = 0
@@ -31,7 +33,7 @@ class Resumed:
         self._surroundings = surroundings
         self._acting = acting
         self._approvals = Approvals(self._approve)
-        self._interrupted = False
+        self._interrupted = paused
         self._stirred = anyio.Event()
         self._serving = anyio.CancelScope()
 
@@ -40,12 +42,16 @@ class Resumed:
         home: CodexHome,
         env: Environment,
         settings: ThreadSettings,
-        arrived: Callable[[str], bool],
+        prepare: Callable[[AppServer], Awaitable[None]],
         *,
         task_status: TaskStatus[None],
     ) -> None:
-        """A refusal before the thread is loaded goes to whoever started this task."""
+        """Loading the thread sets its queue going, so `prepare` comes first.
+
+        A refusal before the thread is loaded goes to whoever started this task.
+        """
         try:
+            overrides = settings.overrides()
             if not await anyio.Path(settings.cwd).is_dir():
                 message = f"This session's directory, {settings.cwd}, is gone. Restore it first."
                 raise Refusal(Reason.UNAVAILABLE, message)
@@ -53,7 +59,8 @@ class Resumed:
                 AsyncExitStack() as afterwards,
                 private_server(home, self._thread, env, self._handle) as server,
             ):
-                await self._load(server, settings, arrived)
+                await prepare(server)
+                await _load(server, settings, overrides)
                 self.server = server
                 task_status.started()
                 with self._serving:
@@ -77,19 +84,6 @@ class Resumed:
 
     def release(self) -> None:
         self._serving.cancel()
-
-    async def _load(
-        self, server: AppServer, settings: ThreadSettings, arrived: Callable[[str], bool]
-    ) -> None:
-        # Codex takes an item off the queue after starting it. Killed in between, it runs it again.
-        for client_id, item in (await server.queue()).items():
-            if arrived(client_id):
-                await server.dequeue(item)
-        overrides = settings.overrides()
-        settings.check(
-            await server.call("thread/resume", LOAD_TIMEOUT, excludeTurns=True, **overrides)
-        )
-        server.holds_thread = True
 
     async def _serve(self, server: AppServer, afterwards: AsyncExitStack) -> None:
         """Return with `acting` held, so that nothing is queued for a Codex that is leaving."""
@@ -141,3 +135,12 @@ class Resumed:
         finally:
             self.questions -= 1
             self._surroundings.changed()
+
+
+async def _load(server: AppServer, settings: ThreadSettings, overrides: dict[str, Any]) -> None:
+    params = {"excludeTurns": True, **overrides}
+    if settings.depends_on_config:
+        # A copy in memory shows what the thread would get, and runs and records nothing.
+        settings.check(await server.call("thread/fork", LOAD_TIMEOUT, ephemeral=True, **params))
+    settings.check(await server.call("thread/resume", LOAD_TIMEOUT, **params))
+    server.holds_thread = True

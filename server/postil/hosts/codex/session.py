@@ -83,6 +83,7 @@ class CodexSession(HostSession):
                 return
             self._refuse_if_taken_back(batch)
             async with self._opened("send", now, requester) as server:
+                texts = await server.literal(delivery.text, self._info.cwd)
                 place, item, now = await self._locate(server, batch)
                 attempt = self._attempts.known.get(batch)
                 if place == "taken":
@@ -95,7 +96,7 @@ class CodexSession(HostSession):
                     self._refuse_if_taken_back(batch)
                     attempt = now.new_attempt()
                     await self._attempts.record(batch, attempt)
-                    item = await server.enqueue(batch, delivery.text)
+                    item = await server.enqueue(batch, *texts)
                 await self._attempts.record(
                     batch, evolve(attempt or now.new_attempt(), stage="added", detail=None)
                 )
@@ -146,8 +147,10 @@ class CodexSession(HostSession):
                     if (await self._locate(server, batch))[0] != "nowhere":
                         raise Refusal(Reason.ALREADY_CLAIMED, "Codex already has these notes.")
                 if await server.queue():
-                    message = "Messages are waiting in Codex's queue. Let them run or remove them."
-                    raise Refusal(Reason.RUNNING, message)
+                    raise _queue_in_the_way()
+                texts = [rewrite.text]
+                if batch or rewrite.repeats:
+                    texts = await server.literal(rewrite.text, self._info.cwd)
                 now = await self._observer.look()
                 self._require("regenerate", now, requester)
                 prompt = self._plan(rewrite, now)
@@ -157,7 +160,7 @@ class CodexSession(HostSession):
                 try:
                     if batch:
                         await self._attempts.record(batch, attempt)
-                    await server.start_turn(client_id, rewrite.text)
+                    await server.start_turn(client_id, *texts)
                 except Refusal as refusal:
                     raise _partial(refusal.message) from refusal
                 await self._await_prompt(client_id, attempt)
@@ -191,7 +194,10 @@ class CodexSession(HostSession):
         async with self._acting:
             self._in_hand = batch
             try:
-                yield await self._observer.look(queue=True)
+                now = await self._observer.look(queue=True)
+                if batch and batch in (now.queue or ()):
+                    await self._observer.note_queued(batch, now)
+                yield now
             finally:
                 self._in_hand = None
                 if self._observer.resumed:
@@ -217,7 +223,7 @@ class CodexSession(HostSession):
         self._require(capability, now, requester)
         if now.holder == "nobody":
             try:
-                await self._resume(requester)
+                await self._resume(capability, now, requester)
             except AgentError:
                 # Codex refuses if the user has opened the thread in the meantime.
                 if (await self._observer.look()).holder == "nobody":
@@ -227,16 +233,30 @@ class CodexSession(HostSession):
         async with self._reached(now, requester) as server:
             yield server
 
-    async def _resume(self, requester: Requester) -> None:
-        observer = self._observer
+    async def _resume(self, capability: Capability, now: Situation, requester: Requester) -> None:
+        observer, conversation = self._observer, self._observer.conversation
+
+        async def prepare(server: AppServer) -> None:
+            for client_id, item in (await server.queue()).items():
+                # Codex starts an item and then unqueues it. Killed in between, it runs it again.
+                if observer.arrived(client_id):
+                    await server.dequeue(item)
+                elif capability != "send":
+                    raise _queue_in_the_way()
+                elif client_id == self._in_hand or client_id in self._attempts.known:
+                    await observer.note_queued(client_id, now)
+
         settings = ThreadSettings.read(
-            observer.conversation.settings,
+            conversation.settings,
             self._info.cwd,
-            restored=observer.conversation.restores_settings,
+            conversation.provider,
+            restored=conversation.restores_settings,
         )
-        observer.resumed = Resumed(self._info.id, self._surroundings, self._acting)
+        resumed = observer.resumed = Resumed(
+            self._info.id, self._surroundings, self._acting, paused=conversation.paused
+        )
         await self._surroundings.tasks.start(
-            observer.resumed.run, observer.home, requester.env, settings, observer.arrived
+            resumed.run, observer.home, requester.env, settings, prepare
         )
 
     @asynccontextmanager
@@ -269,6 +289,7 @@ class CodexSession(HostSession):
             if self._observer.arrived(batch):
                 return "taken", None, now
             if item:
+                await self._observer.note_queued(batch, now)
                 return "queued", item, now
             if attempt is None or not now.may_yet_land(attempt):
                 return "nowhere", None, now
@@ -357,6 +378,11 @@ class CodexSession(HostSession):
             if decided(now) or now.at >= deadline:
                 return now
             await anyio.sleep(_POLL)
+
+
+def _queue_in_the_way() -> Refusal:
+    message = "Messages are waiting in Codex's queue. Let them run or remove them."
+    return Refusal(Reason.RUNNING, message)
 
 
 def _partial(cause: str) -> PartialRewrite:

@@ -46,6 +46,10 @@ class Situation:
     def new_attempt(self) -> Attempt:
         return Attempt("adding", self.turns, self.damage)
 
+    def found_queued(self) -> Attempt:
+        """The queue was read before the transcript, so the running turn may be its own."""
+        return Attempt("added", self.turns - self.claiming, self.damage)
+
     def may_yet_land(self, attempt: Attempt) -> bool:
         """A daemon that hung can still carry out a request that Postil has given up on."""
         return attempt.outstanding or (attempt.stage == "lost" and self.holder == "daemon")

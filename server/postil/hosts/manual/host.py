@@ -1,7 +1,6 @@
 """Any Markdown text as a session. Postil keeps the conversation, since no agent's is in reach."""
 
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from itertools import islice
@@ -15,6 +14,7 @@ from attrs import frozen
 from postil.core.presence import Capability, Obstacle, Presence
 from postil.core.refusal import Reason, Refusal
 from postil.core.transcript import Message, Turn, Update
+from postil.hosts import durable
 from postil.hosts.follower import Follower, Progress
 from postil.hosts.port import (
     Delivery,
@@ -62,14 +62,8 @@ def _load(path: Path) -> _Conversation:
 
 
 def _save(path: Path, conversation: _Conversation) -> None:
-    partial = path.with_suffix(".partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(msgspec.json.encode(conversation))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        durable.write(path, msgspec.json.encode(conversation))
     except OSError as error:
         raise Refusal(Reason.STORE, f"{path} cannot be written: {error.strerror}.") from error
 
