@@ -7,11 +7,12 @@ import re
 import signal
 import subprocess
 import urllib.request
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 import anyio
+import psutil
 
 from postil.core import prompt
 from postil.core.batch import Batch, Note
@@ -67,7 +68,12 @@ async def install_bridge(sandbox):
 
 def running_dsh(sandbox):
     """Every DSH in the sandbox, whoever started it."""
-    return [it for it in processes_in(sandbox) if it.is_running() and "--profile" in it.cmdline()]
+    found = []
+    for process in processes_in(sandbox):
+        with suppress(psutil.NoSuchProcess):
+            if "--profile" in process.cmdline():
+                found.append(process)
+    return found
 
 
 def check_clean_end(process, output):
