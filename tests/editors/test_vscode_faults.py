@@ -55,7 +55,8 @@ async def test_it_explains_recovers_and_trusts_no_text(sandbox, model, dsh, conn
         await code.press(code.toast_of("Cannot find"), "How to Install")
         await expect(code.page.locator(".gettingStartedContainer")).to_be_visible()
         assert not (sandbox.work / "ran").exists()
-        await code.command("View: Close All Editors")
+        # Not by the palette, which closes when that page takes the keyboard.
+        await code.press(code.tab, "Close")
         sandbox.link("postil", sandbox.postil)
         await code.open_latest()
         assert_confined(await code.process("serve"), sandbox)
