@@ -10,7 +10,7 @@ def surface(picture):
     nodes = []
     for word in picture.split():
         seq, _, caller = word.strip("*!").partition("<")
-        messages = ["prompt"] if "*" in word else []
+        messages = ("prompt",) if "*" in word else ()
         nodes.append(Node(int(seq), messages, "!" in word, int(caller) if caller else None))
     return nodes
 

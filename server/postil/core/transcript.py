@@ -8,7 +8,7 @@ from attrs import Factory, define, evolve, frozen
 Outcome = Literal["completed", "aborted", "error", "interrupted"]
 
 
-@frozen
+@frozen(weakref_slot=False)
 class Message:
     """One thing that a reader of the conversation sees. Text holds no lone surrogate.
 

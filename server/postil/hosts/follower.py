@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 import anyio
 import msgspec
-from attrs import frozen
+from msgspec import msgpack
 
 from postil import __version__
 from postil.core.transcript import Transcript, Update
@@ -17,6 +17,8 @@ from postil.core.transcript import Transcript, Update
 log = logging.getLogger(__name__)
 
 CACHE_DAYS = 30
+_CACHED_TOGETHER = 1000
+_MSGPACK_ARRAY = b"\xdd"
 
 State = TypeVar("State")
 Progress = Callable[[float], None]
@@ -41,13 +43,6 @@ def prune_cache(folder: Path) -> None:
                 path.unlink()
 
 
-@frozen
-class _Cache:
-    release: str
-    state: msgspec.Raw
-    update: Update
-
-
 class Follower(Generic[State]):
     def __init__(self, reader: Reader[State], cache: Path) -> None:
         self.reader = reader
@@ -59,7 +54,8 @@ class Follower(Generic[State]):
     async def catch_up(self, progress: Progress | None = None) -> None:
         async with self._lock:
             if self._cached_version is None:
-                self.transcript.apply(await anyio.to_thread.run_sync(self._load))
+                for update in await anyio.to_thread.run_sync(self._load):
+                    self.transcript.apply(update)
                 self._cached_version = self.transcript.version
             while True:
                 update, done = await anyio.to_thread.run_sync(self.reader.step)
@@ -75,30 +71,35 @@ class Follower(Generic[State]):
                 await anyio.to_thread.run_sync(self._save)
                 self._cached_version = self.transcript.version
 
-    def _load(self) -> Update:
+    def _load(self) -> list[Update]:
         try:
-            cache = msgspec.msgpack.decode(self._cache.read_bytes(), type=_Cache)
-            if cache.release != __version__:
-                return Update()
-            self.reader.state = msgspec.msgpack.decode(cache.state, type=type(self.reader.state))
-        except (OSError, msgspec.MsgspecError):
-            return Update()
-        return cache.update
+            release, state, *rest = msgpack.decode(self._cache.read_bytes(), type=list[msgspec.Raw])
+            if msgpack.decode(release) != __version__:
+                return []
+            updates = [msgpack.decode(each, type=Update) for each in rest]
+            self.reader.state = msgpack.decode(state, type=type(self.reader.state))
+        except (OSError, ValueError, msgspec.MsgspecError):
+            return []
+        return updates
 
     def _save(self) -> None:
-        transcript = self.transcript
+        """One array, written item by item so that no second copy of the transcript is in memory."""
+        transcript, messages = self.transcript, self.transcript.messages
         unlisted = transcript.damage_count - len(transcript.damage)
-        update = Update(
-            messages=transcript.messages,
+        starts = range(0, len(messages), _CACHED_TOGETHER)
+        updates = [Update(messages=messages[start : start + _CACHED_TOGETHER]) for start in starts]
+        rest = Update(
             turns=list(transcript.turns.values()),
             title=transcript.title,
             damage=transcript.damage + [""] * unlisted,
         )
         partial = self._cache.with_name(f"{self._cache.name}.partial")
+        items = [__version__, self.reader.state, *updates, rest]
         try:
-            state = msgspec.Raw(msgspec.msgpack.encode(self.reader.state))
             self._cache.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(msgspec.msgpack.encode(_Cache(__version__, state, update)))
+            with partial.open("wb") as file:
+                file.write(_MSGPACK_ARRAY + len(items).to_bytes(4))
+                file.writelines(map(msgpack.encode, items))
             partial.replace(self._cache)
         except (OSError, ValueError, OverflowError) as error:
             log.warning("could not cache a transcript: %s", type(error).__name__)

@@ -192,7 +192,7 @@ class Fold:
         while message.id in self.state.message_ids:
             message = evolve(message, id=f"{message.id}+{len(self.state.message_ids)}")
         self.state.message_ids.add(message.id)
-        node.messages.append(message.id)
+        node.messages += (message.id,)
         self.update.messages.append(message)
 
     def turn_start(self, event: Event) -> None:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from attrs import Factory, define, frozen
+from attrs import define, frozen
 
 
-@define
+@define(weakref_slot=False)
 class Node:
     seq: int
     # The transcript messages that are in the model's context for as long as this node is.
-    messages: list[str] = Factory(list)
+    messages: tuple[str, ...] = ()
     # Instructions and settings, which hold for the whole session wherever they were logged.
     standing: bool = False
     # For a tool result, the seq of the reply that called the tool.
