@@ -151,26 +151,33 @@ def tailing():
 
 
 def idle():
-    """By the kernel's counts: a request to DSH would be a read of DSH's."""
+    """By the kernel's counts. The bridge is on TCP here, since Unix sockets have no count."""
+
+    def counts(rig):
+        loopback = psutil.net_io_counters(pernic=True)["lo"]
+        return psutil.Process(rig.daemon).io_counters().read_chars, loopback.bytes_sent
+
+    async def grown(rig, work):
+        before = counts(rig)
+        await work()
+        return [now - then for now, then in zip(counts(rig), before, strict=True)]
 
     async def measure(rig, model):
+        rig.sandbox.env["POSTIL_TRANSPORT"] = "tcp"
         client = rig.postil()
         client.result("postil/setup", {"host": "dsh"})
         async with UserDsh(rig.sandbox, model) as dsh:
             session = {"session": f"dsh:{await dsh.create('Design it.')}"}
-            client.result("postil/sessions", {})
-            assert client.result("postil/open", session)["capabilities"]["send"]["available"]
-            await anyio.sleep(10)
-            daemon, agent = psutil.Process(rig.daemon), psutil.Process(dsh.process.pid)
-            before = daemon.io_counters().read_chars, agent.io_counters().read_chars
-            await anyio.sleep(35)
-            return daemon.io_counters().read_chars - before[
-                0
-            ], agent.io_counters().read_chars - before[1]
+
+            async def open_it():
+                client.result("postil/sessions", {})
+                assert client.result("postil/open", session)["capabilities"]["send"]["available"]
+                await anyio.sleep(10)
+
+            assert all(await grown(rig, open_it))
+            return await grown(rig, lambda: anyio.sleep(35))
 
     with Rig() as rig, ScriptedModel() as model:
-        ours, theirs = anyio.run(measure, rig, model)
-        yield Row(
-            "Read by an idle daemon in 35 s, with a DSH session open", ours, None, 0, "none", "B"
-        )
-        yield Row("Read by that DSH", theirs, None, 0, "none", "B")
+        read, sent = anyio.run(measure, rig, model)
+        yield Row("Idle for 35 s with a DSH session open: read", read, None, 0, "none", "B")
+        yield Row("The same: sent to or from DSH", sent, None, 0, "none", "B")
