@@ -12,7 +12,7 @@ import msgspec
 from msgspec import msgpack
 
 from postil import __version__
-from postil.core.transcript import Transcript, Update
+from postil.core.transcript import Message, Transcript, Update
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +54,7 @@ class Follower(Generic[State]):
     async def catch_up(self, progress: Progress | None = None) -> None:
         async with self._lock:
             if self._cached_version is None:
-                for update in await anyio.to_thread.run_sync(self._load):
-                    self.transcript.apply(update)
+                self.transcript.apply(await anyio.to_thread.run_sync(self._load))
                 self._cached_version = self.transcript.version
             while True:
                 update, done = await anyio.to_thread.run_sync(self.reader.step)
@@ -71,30 +70,33 @@ class Follower(Generic[State]):
                 await anyio.to_thread.run_sync(self._save)
                 self._cached_version = self.transcript.version
 
-    def _load(self) -> list[Update]:
+    def _load(self) -> Update:
         try:
-            release, state, *rest = msgpack.decode(self._cache.read_bytes(), type=list[msgspec.Raw])
+            items = msgpack.decode(self._cache.read_bytes(), type=list[msgspec.Raw])
+            release, state, rest, *chunks = items
             if msgpack.decode(release) != __version__:
-                return []
-            updates = [msgpack.decode(each, type=Update) for each in rest]
+                return Update()
+            update = msgpack.decode(rest, type=Update)
+            for chunk in chunks:
+                update.messages += msgpack.decode(chunk, type=list[Message])
             self.reader.state = msgpack.decode(state, type=type(self.reader.state))
         except (OSError, ValueError, msgspec.MsgspecError):
-            return []
-        return updates
+            return Update()
+        return update
 
     def _save(self) -> None:
         """One array, written item by item so that no second copy of the transcript is in memory."""
         transcript, messages = self.transcript, self.transcript.messages
         unlisted = transcript.damage_count - len(transcript.damage)
         starts = range(0, len(messages), _CACHED_TOGETHER)
-        updates = [Update(messages=messages[start : start + _CACHED_TOGETHER]) for start in starts]
+        chunks = [messages[start : start + _CACHED_TOGETHER] for start in starts]
         rest = Update(
             turns=list(transcript.turns.values()),
             title=transcript.title,
             damage=transcript.damage + [""] * unlisted,
         )
         partial = self._cache.with_name(f"{self._cache.name}.partial")
-        items = [__version__, self.reader.state, *updates, rest]
+        items = [__version__, self.reader.state, rest, *chunks]
         try:
             self._cache.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
