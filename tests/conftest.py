@@ -43,8 +43,9 @@ def sandbox():
     """A throwaway home. Whatever the test started inside it ends with the test."""
     # Not pytest's tmp_path, which is too long for the sockets that agents put under it.
     box = Sandbox(Path(tempfile.mkdtemp(prefix="pt-")))
-    # DSH unpacks 80 MB at its first start. Once is enough for this run's own throwaway home.
+    # DSH unpacks 80 MB and compiles at its first start. Once is enough for a run.
     box.env["PKG_NATIVE_CACHE_PATH"] = str(Path.home() / "dsh-runtime")
+    box.env["NODE_COMPILE_CACHE"] = str(Path.home() / "node-compiled")
     yield box
     started = processes_in(box)
     for process in started:

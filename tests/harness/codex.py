@@ -22,7 +22,7 @@ from postil.hosts.port import Delivery, Requester, Surroundings
 from tests.harness import isolation
 from tests.harness.gate import HookGate
 from tests.harness.programs import require
-from tests.harness.waiting import PATIENCE, until
+from tests.harness.waiting import PATIENCE, listening, until
 
 CONFIG = """\
 model = "scripted"
@@ -232,7 +232,7 @@ class CodexAgent:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
-            await until(CodexHome(self.home).control_socket.exists, "Codex's daemon")
+            await until(lambda: listening(CodexHome(self.home).control_socket), "Codex's daemon")
         command = [codex, *([] if daemon else ["--no-daemon"]), *arguments]
         size = ["-x", "160", "-y", "50"]
         await self._send("new-session", "-d", *size, "-c", str(self.sandbox.work), *command)

@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 from tests.harness.programs import ROOT, require
-from tests.harness.waiting import PATIENCE, until
+from tests.harness.waiting import PATIENCE, listening, until
 
 PLUGIN = ROOT / "editors" / "nvim"
 WITH_PLUGIN = ("--clean", "--cmd", f"lua vim.opt.runtimepath:prepend([[{PLUGIN}]])")
@@ -74,7 +74,7 @@ class Neovim:
     async def start(self):
         command = [self._program, "--listen", self._socket, "--cmd", _CLIPBOARD, *self._arguments]
         await self._tmux("new-session", "-d", *self._size, "-c", self._sandbox.work, *command)
-        await until(self._socket.exists, "Neovim to listen")
+        await until(lambda: listening(self._socket), "Neovim to listen")
         await self.until("return vim.v.vim_did_enter == 1")
         return self
 

@@ -18,3 +18,12 @@ async def until(condition, what="the condition", timeout=PATIENCE):
                 return value
             await anyio.sleep(0.02)
     raise AssertionError(f"gave up waiting for {what}")
+
+
+async def listening(path):
+    """A Unix socket exists a moment before it takes connections."""
+    try:
+        async with await anyio.connect_unix(path.resolve()):
+            return True
+    except (FileNotFoundError, ConnectionRefusedError):
+        return False
