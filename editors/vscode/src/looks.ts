@@ -13,16 +13,16 @@ export interface Look {
   tone: Tone;
 }
 
-/** In the order that the status bar counts them. */
+/** In the order that the status bar counts them: trouble first, since a narrow bar cuts the end. */
 export const PHASES: Record<Annotation["phase"], Look> = {
+  failed: { label: "failed", icon: "error", tone: "failed" },
+  waiting: { label: "waiting for you", icon: "bell", tone: "skipped" },
   draft: { label: "draft", icon: "edit", tone: "draft" },
   sending: { label: "sending", icon: "arrow-up", tone: "pending" },
   queued: { label: "queued", icon: "watch", tone: "pending" },
-  waiting: { label: "waiting for you", icon: "bell", tone: "skipped" },
   handedOff: { label: "handed off", icon: "clippy", tone: "pending" },
   working: { label: "working", icon: "sync", tone: "working" },
   skipped: { label: "skipped", icon: "debug-step-over", tone: "skipped" },
-  failed: { label: "failed", icon: "error", tone: "failed" },
   processed: { label: "processed", icon: "pass", tone: "processed" },
 };
 
