@@ -153,18 +153,20 @@ def tailing():
 def idle():
     """By the kernel's counts. The bridge is on TCP here, since Unix sockets have no count."""
 
-    def counts(rig):
+    def counts(daemon):
         loopback = psutil.net_io_counters(pernic=True)["lo"]
-        return psutil.Process(rig.daemon).io_counters().read_chars, loopback.bytes_sent
+        return daemon.io_counters().read_chars, loopback.bytes_sent
 
-    async def grown(rig, work):
-        before = counts(rig)
+    async def grown(daemon, work):
+        before = counts(daemon)
         await work()
-        return [now - then for now, then in zip(counts(rig), before, strict=True)]
+        return [now - then for now, then in zip(counts(daemon), before, strict=True)]
 
     async def measure(rig, model):
         rig.sandbox.env["POSTIL_TRANSPORT"] = "tcp"
         client = rig.postil()
+        # Only once: finding it opens its lock file, and the watcher's event counts as a read.
+        daemon = psutil.Process(rig.daemon)
         client.result("postil/setup", {"host": "dsh"})
         async with UserDsh(rig.sandbox, model) as dsh:
             session = {"session": f"dsh:{await dsh.create('Design it.')}"}
@@ -174,8 +176,8 @@ def idle():
                 assert client.result("postil/open", session)["capabilities"]["send"]["available"]
                 await anyio.sleep(10)
 
-            assert all(await grown(rig, open_it))
-            return await grown(rig, lambda: anyio.sleep(35))
+            assert all(await grown(daemon, open_it))
+            return await grown(daemon, lambda: anyio.sleep(35))
 
     with Rig() as rig, ScriptedModel() as model:
         read, sent = anyio.run(measure, rig, model)
