@@ -137,6 +137,32 @@ async def test_half_typed_text_returns_after_a_restart(sandbox):
         assert await nvim.passages() == ["retry"]
 
 
+async def test_undo_in_the_editor_stops_at_the_text_that_it_opened_with(sandbox):
+    session_with(sandbox)
+    async with inside(sandbox) as nvim:
+        await nvim.annotate("bounded", "why")
+        await nvim.keys("0]ni")
+        await nvim.see("Edit the note on “bounded”")
+        await nvim.keys(" not<Esc>uuuA so?<C-s>")
+        await nvim.see("[1] ○ draft  why so?")
+
+
+async def test_an_overall_editor_that_was_only_looked_at_writes_nothing(sandbox, connect):
+    session_with(sandbox)
+    other = await (await connect()).open("dsh:synthetic")
+    async with inside(sandbox) as nvim:
+        for number, key in enumerate(("q", "ZQ", "<CR>")):
+            await nvim.keys("o")
+            await nvim.see("Overall text for")
+            await other.compose(overallRequirement=f"from elsewhere {number}")
+            await nvim.keys(f"<Esc>{key}")
+            await nvim.see_no("Overall text for")
+            # The note is saved after whatever closing the editor asked for.
+            await nvim.annotate("bounded", "why")
+            await other.open()
+            assert other.state["composer"]["overallRequirement"] == f"from elsewhere {number}"
+
+
 async def test_it_reconnects_when_the_daemon_is_killed(sandbox):
     log = session_with(sandbox)
     async with inside(sandbox) as nvim:
@@ -331,3 +357,10 @@ async def test_transcript_text_stays_text(sandbox):
         await nvim.see("q closes")
         await nvim.keys("q")
         assert await nvim.lua("return { vim.fn.getreg('a'), vim.bo.tabstop == 3 }") == ["", False]
+
+        await nvim.annotate("cache", "see vim:set rightleft:")
+        await nvim.keys(":cclose<CR>gl")
+        await nvim.see("see vim:set", "|| [2]")
+        await nvim.keys(":cclose<CR>gl")
+        await nvim.until("return vim.bo.buftype == 'quickfix'")
+        assert not await nvim.lua("return vim.wo.rightleft")

@@ -73,15 +73,25 @@ end
 function M.overall()
   local session = sessions.here()
   local before = session.composer.overallRequirement
+  -- The text can change elsewhere meanwhile, so an editor that was only looked at writes nothing.
+  local touched = false
+  local function edited(content)
+    touched = touched or content ~= before
+    return touched
+  end
   local function set(content)
-    session:call("compose", { overallRequirement = content })
+    if edited(content) then
+      session:call("compose", { overallRequirement = content })
+    end
   end
   editor.open({
     session = session,
     title = "Overall text for the next batch",
     text = before,
     type = function(content)
-      session:type("overall", content)
+      if edited(content) then
+        session:type("overall", content)
+      end
     end,
     save = set,
     leave = set,
@@ -201,6 +211,8 @@ local function outbox_action(action)
       return place.note.submissionId
     end, cursor.places())
     local session = sessions.here()
+    -- The batch's overall text may come back, and an open editor would write over it.
+    editor.close()
     local allowed = vim.tbl_filter(function(submission)
       return vim.list_contains(submission.actions, action)
     end, session:outbox())

@@ -214,7 +214,11 @@ function M.open(form, normal_mode)
   ui.seal(buf, "acwrite")
   opened = opened + 1
   vim.api.nvim_buf_set_name(buf, "postil-editor://" .. opened)
+  -- Loading is not a change: undoing it would erase the text.
+  local undolevels = vim.bo[buf].undolevels
+  vim.bo[buf].undolevels = -1
   vim.api.nvim_buf_set_lines(buf, 0, -1, true, vim.split(form.text, "\n"))
+  vim.bo[buf].undolevels = undolevels
   vim.b[buf].postil_session = form.session.key
   local editor = { form = form, buf = buf }
   local layout, max_height = layout_for(form)

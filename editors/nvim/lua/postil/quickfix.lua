@@ -69,12 +69,14 @@ function M.open(context)
   if #items == 0 then
     task.fail("this session has no notes.")
   end
+  -- First, because :copen reads modelines from what the list's buffer already holds.
+  vim.cmd.copen({ mods = context.mods })
+  vim.bo.modeline = false
+  vim.wo[0][0].wrap = false
   local reuse = list and vim.fn.getqflist({ id = 0 }).id == list.id
   local what = { title = "Postil notes", items = items, quickfixtextfunc = format }
   vim.fn.setqflist({}, reuse and "r" or " ", what)
   list = { id = vim.fn.getqflist({ id = 0 }).id, session = session, changes = 0 }
-  vim.cmd.copen({ mods = context.mods })
-  vim.wo[0][0].wrap = false
 end
 
 ---@async
