@@ -112,12 +112,17 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
         # The retry needs consent to start an agent, which needs consent to write.
         wider = {"sandbox_permissions": "workspace-write", "justification": "to save it"}
         model.call("write", {"file_path": "denied.txt", "content": "x", **wider})
-        model.call("write", {"file_path": "allowed.txt", "content": "x", **wider})
+        long = {"content": "word " * 250 + "the very end"}
+        model.call("write", {"file_path": "allowed.txt", **wider, **long})
         await code.command("Postil: Retry Message")
         await code.answer("Start DeepSeek Harness")
         await expect(code.status).to_contain_text("needs approval")
         await code.press(code.toast_of("denied.txt"), "Deny")
+        await code.press(code.toast_of("allowed.txt"), "Read It All")
+        await expect(code.tab).to_contain_text("Tool request")
+        await code.see_at_end("end")
         await code.press(code.toast_of("allowed.txt"), "Allow")
+        await code.command("View: Close Editor")
         await expect(code.thread_of("write them down")).to_contain_text("processed")
         assert [path.name for path in sandbox.work.iterdir()] == ["allowed.txt"]
         assert model.requests[-1].count("write them down") == 1

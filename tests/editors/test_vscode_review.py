@@ -154,12 +154,24 @@ async def test_the_whole_loop(sandbox, model):
         last = model.requests[-1]
         assert (len(last.batches), last.count("back off first, with jitter")) == (3, 1)
 
+        # Sending closes a box that was only opened, which would otherwise write its text back.
+        await code.note("Cache", "and the errors?")
+        await code.command("Postil: Edit Overall Text")
+        await code.type("/health returns 500")
+        await code.save()
+        await code.command("Postil: Edit Overall Text")
+        await code.type("")
+        await code.command("Postil: Send Notes Literally")
+        await code.closed()
+        await until(lambda: "/health returns 500" in model.requests[-1], "the text")
+        await expect(code.row_of("/health returns 500")).to_contain_text("sent")
+
 
 async def test_notes_on_diffs_files_and_any_text(sandbox, model):
     sandbox.postil_home.mkdir(mode=0o700)
     (sandbox.postil_home / "config.toml").write_text("[limits]\nlongSelection = 40\n")
     await install_bridge(sandbox)
-    model.call("write", {"file_path": "worker.py", "content": "size = 10\nretries = 2\n"})
+    model.call("write", {"file_path": "worker.py", "content": "size = 10\nretries = 2\n"}, "On it.")
     model.say("I wrote the worker, and this sentence is past the limit for a passage.")
     async with vscode(sandbox) as code, WebDsh(sandbox, model) as dsh:
         await dsh.create("Write the worker")
@@ -175,6 +187,11 @@ async def test_notes_on_diffs_files_and_any_text(sandbox, model):
         await code.keyboard.press("Control+Enter")
         await code.answer("Save Note")
         await expect(code.thread_of("say less")).to_contain_text("Note 1")
+
+        # From any reply of a turn, it is the last that is answered again.
+        await code.select("On it.")
+        await code.command("Postil: Answer Again")
+        assert "answer again?" in await code.answer("Cancel")
 
         await code.command("Postil: Show a Turn's Changes")
         await expect(code.tab).to_contain_text("Turn 1 changes")
@@ -226,3 +243,20 @@ async def test_notes_on_diffs_files_and_any_text(sandbox, model):
         await code.copy(answer(await code.clipboard()))
         await code.press(code.thread_of("Paste the message to your agent"), "Paste Answer")
         await expect(code.thread_of("large ones")).to_contain_text("scripted answer to note 1")
+
+        # A note on a file goes to the session that it names, whichever was looked at since.
+        await code.open_file("worker.py")
+        await code.select("retries")
+        await code.keyboard.press("Control+Alt+m")
+        await code.type("per tenant?")
+        tabs = code.page.locator(".tab")
+        await code.click(tabs.filter(has_text="Turn 1 changes"))
+        await expect(code.status).to_contain_text("DeepSeek Harness")
+        await code.click(tabs.filter(has_text="worker.py"))
+        await code.click(code.field)
+        await code.send()
+
+        async def handed_off():
+            return "per tenant?" in await code.clipboard()
+
+        await until(handed_off, "the note on the clipboard")

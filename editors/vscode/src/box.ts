@@ -71,10 +71,6 @@ export class Box implements vscode.Disposable {
     return this.open?.writing;
   }
 
-  get hasNewText(): boolean {
-    return this.open !== undefined && this.open.text !== this.open.writing.text;
-  }
-
   edits(note: Annotation): boolean {
     return this.writing?.annotationId === note.annotationId;
   }
@@ -108,6 +104,11 @@ export class Box implements vscode.Disposable {
 
   suspend(): Promise<void> {
     return this.close(({ writing, text }) => writing.suspend(text));
+  }
+
+  /** Saves, unless the box has been empty all along. */
+  finish(): Promise<void> {
+    return this.open?.text || this.writing?.text ? this.save() : this.suspend();
   }
 
   cancel(): Promise<void> {

@@ -59,7 +59,6 @@ export class Client extends lsp.LanguageClient {
       },
     );
     this.onNotification(lsp.ShowMessageNotification.type, tell);
-    this.onRequest(lsp.ShowMessageRequest.type, show);
   }
 
   /** `Documents` serves the scheme instead, since it must know which version is on screen. */
@@ -90,17 +89,16 @@ function tell(params: lsp.ShowMessageParams): void {
   if (watching && params.type === lsp.MessageType.Info) {
     vscode.window.setStatusBarMessage(iconless(params.message), GLANCE_MS);
   } else {
-    void show(params);
+    show(params);
   }
 }
 
-/** Never a dialog: that would take the keyboard, and the next Enter would approve a tool. */
-async function show({ type, message, actions = [] }: lsp.ShowMessageRequestParams) {
+function show({ type, message }: lsp.ShowMessageParams): void {
   const notify =
     type === lsp.MessageType.Error
       ? vscode.window.showErrorMessage
       : type === lsp.MessageType.Warning
         ? vscode.window.showWarningMessage
         : vscode.window.showInformationMessage;
-  return (await notify(unlinked(message), ...actions)) ?? null;
+  void notify(unlinked(message));
 }

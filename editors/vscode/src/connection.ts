@@ -2,6 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
+import type { ShowMessageRequestParams } from "vscode-languageclient/node";
 import { Client, startServer } from "./client";
 import type { StatusChanged } from "./generated/protocol";
 import { describe, Problem, report } from "./messages";
@@ -29,7 +30,10 @@ export class Connection {
   readonly onStatusChanged = this.statusChanged.event;
   readonly onSessionsChanged = this.sessionsChanged.event;
 
-  constructor(private readonly log: vscode.LogOutputChannel) {}
+  constructor(
+    private readonly log: vscode.LogOutputChannel,
+    private readonly ask: (question: ShowMessageRequestParams) => Promise<unknown>,
+  ) {}
 
   async request<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
     return (await this.connected()).sendRequest<Result<M>>(method, params);
@@ -84,6 +88,7 @@ export class Connection {
       this.statusChanged.fire(change),
     );
     client.onNotification("postil/sessionsChanged", () => this.sessionsChanged.fire());
+    client.onRequest("window/showMessageRequest", this.ask);
     try {
       await client.start();
     } catch (error) {

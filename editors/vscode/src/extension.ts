@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import * as addresses from "./addresses";
 import { commentGutter, olderTurnsLens } from "./affordances";
+import { askApproval } from "./approvals";
 import { Box } from "./box";
 import type { Commands, Context } from "./commands/context";
 import { noting } from "./commands/noting";
@@ -23,7 +24,8 @@ let running: Connection | undefined;
 export function activate(extension: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("Postil", { log: true });
   const controller = vscode.comments.createCommentController("postil", "Postil");
-  const connection = (running = new Connection(log));
+  const connection: Connection = new Connection(log, (asked) => askApproval(documents, asked));
+  running = connection;
   const sessions = new Sessions(connection);
   const documents = new Documents(connection, sessions);
   const box = new Box(controller, connection, sessions);

@@ -14,18 +14,25 @@ const WORDS = {
 };
 
 /**
- * The message of this role in the turn under the cursor. Outside the session's document there is
+ * The message for this action in the turn under the cursor. Outside the session's document there is
  * none, and the daemon takes the latest.
  */
-function messageAtCursor({ documents }: Context, role: "user" | "assistant"): string | undefined {
+function messageAtCursor({ documents }: Context, action: keyof typeof WORDS | "regenerate") {
   const editor = vscode.window.activeTextEditor;
   const transcript = editor && documents.transcriptAt(editor.document.uri);
   const under = transcript?.messageAt(editor?.selection.active ?? new vscode.Position(0, 0));
   if (!transcript?.shown || !under) return undefined;
   const { messages } = transcript.shown;
   const at = messages.indexOf(under);
-  const onwards = role === "user" ? messages.slice(0, at + 1).reverse() : messages.slice(at);
-  return onwards.find((message) => message.role === role)?.messageId;
+  if (action === "resend") {
+    return messages.slice(0, at + 1).findLast(({ role }) => role === "user")?.messageId;
+  }
+  // Only the last reply to a prompt can be asked for again.
+  const reply = messages.slice(at).find(({ role }, index, onwards) => {
+    const more = action === "regenerate" && onwards[index + 1]?.role === "assistant";
+    return role === "assistant" && !more;
+  });
+  return reply?.messageId;
 }
 
 function followUps(session: Session) {
@@ -48,7 +55,7 @@ async function rewrite(context: Context, action: keyof typeof WORDS): Promise<vo
   const session = sessions.require();
   const { messageId, text } = await session.request("postil/previewRewrite", {
     action,
-    messageId: messageAtCursor(context, action === "resend" ? "user" : "assistant"),
+    messageId: messageAtCursor(context, action),
   });
   await box.suspend();
   const transcript = documents.transcript(session);
@@ -91,7 +98,7 @@ export const rewriting: Commands = {
     const session = context.sessions.require();
     const { messageId, summary, expectedLast, annotationIds } = await session.request(
       "postil/previewRewrite",
-      { action: "regenerate", messageId: messageAtCursor(context, "assistant") },
+      { action: "regenerate", messageId: messageAtCursor(context, "regenerate") },
     );
     const attached = annotationIds.filter((id) => session.note(id)?.selected);
     const choices: { title: string; annotationIds?: string[] }[] = [{ title: "Answer Again" }];

@@ -22,9 +22,7 @@ async function submit(context: Context, session: Session, args: Submit): Promise
   try {
     const { box } = context;
     const { writing } = box;
-    if (writing?.session === session && writing.kind !== "rewrite" && box.hasNewText) {
-      await box.save();
-    }
+    if (writing?.session === session && writing.kind !== "rewrite") await box.finish();
     const handOff = { title: "Copy to Clipboard", with: { handOff: true } };
     const start = startAgent(session);
     const { prompt, command } = await negotiate(session, "postil/submit", args, {
@@ -66,6 +64,8 @@ function unfinishedEdit(session: Session, { data }: Refusal, exclude: string[]):
 
 async function settle(context: Context, from: unknown, action: Submission["actions"][number]) {
   const { session, submission } = subjectOf(context, from);
+  // The message's overall text may come back, and an open box would write over it.
+  if (context.box.writing?.kind === "overall") await context.box.suspend();
   const candidates = session.state.submissions.filter(({ actions }) => actions.includes(action));
   const { submissionId } =
     submission ??
@@ -94,7 +94,13 @@ async function setAttachments(session: Session, paths: string[]): Promise<void> 
 }
 
 export const sending: Commands = {
-  send: (context, from) => submit(context, subjectOf(context, from).session, {}),
+  send(context, from) {
+    // A note on a file is for the session that it names, which need not be the current one.
+    const named = from === "writing" ? context.box.writing?.session : undefined;
+    return submit(context, named ?? subjectOf(context, from).session, {});
+  },
+
+  sendLiterally: (context) => submit(context, context.sessions.require(), { literal: true }),
 
   handOff: (context) => submit(context, context.sessions.require(), { handOff: true }),
 
@@ -122,8 +128,11 @@ export const sending: Commands = {
     await box.suspend();
     const session = sessions.require();
     const text = session.state.composer.overallRequirement;
-    const save = async (overallRequirement: string) => {
-      await session.request("postil/compose", { overallRequirement });
+    // The text can change elsewhere meanwhile, so a box that was only looked at writes nothing.
+    let touched = false;
+    const edited = (typed: string) => (touched ||= typed !== text);
+    const save = async (typed: string) => {
+      if (edited(typed)) await session.request("postil/compose", { overallRequirement: typed });
     };
     await box.begin(
       {
@@ -132,7 +141,9 @@ export const sending: Commands = {
         title: "Goes with the notes in the next message",
         heading: "Overall text",
         text,
-        type: (typed) => session.type("overall", typed),
+        type: (typed) => {
+          if (edited(typed)) session.type("overall", typed);
+        },
         save,
         suspend: save,
         cancel: () => save(text),
