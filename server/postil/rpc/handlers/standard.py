@@ -46,6 +46,9 @@ class _Shown:
     def answers(self, selection: lsp.Range) -> list[places.Mark]:
         return self.touching(places.answer_marks(self.desk.controller, self.document), selection)
 
+    def rows(self, selection: lsp.Range) -> list[places.Mark]:
+        return self.touching(places.row_marks(self.desk.controller, self.document), selection)
+
     def range(self, start: int, end: int) -> lsp.Range:
         return self.editor.range(self.document.lines, (start, end))
 
@@ -148,9 +151,10 @@ async def definition(editor: Editor, given: lsp.DefinitionParams) -> list[lsp.Lo
         return []
     here = lsp.Range(given.position, given.position)
     wanted = [(mark.view, True) for mark in shown.notes(here) if mark.view.answer]
-    rows = shown.touching(places.row_marks(shown.desk.controller, shown.document), here)
+    if not wanted:
+        wanted = [(mark.view, False) for mark in shown.answers(here) + shown.rows(here)]
     found = []
-    for view, answer in wanted or [(mark.view, False) for mark in (*shown.answers(here), *rows)]:
+    for view, answer in wanted:
         with suppress(Refusal):
             question = params.LocateParams(
                 session=shown.desk.session.key, annotation_id=view.note.id, answer=answer
