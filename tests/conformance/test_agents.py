@@ -1,12 +1,11 @@
 """What only a running agent can bring about."""
 
-from postil.demo.dsh import logged_events
 from tests.conformance.stage import REPLY, range_of
 from tests.conformance.traffic import covers
 from tests.harness import legacy
 from tests.harness.client import refused
 from tests.harness.codex import codex_agent
-from tests.harness.dsh import Gate, WebDsh
+from tests.harness.dsh import Gate, WebDsh, logged_payloads
 from tests.harness.waiting import until
 
 
@@ -24,11 +23,7 @@ async def test_a_review_in_the_users_own_dsh(stage, sandbox, model, connect):
     async with WebDsh(sandbox, model, [gate.patch]) as web:
         session = await client.open(f"dsh:{await web.create('Design it.')}")
         prompt, *_, reply = (each["messageId"] for each in (await session.messages())["messages"])
-
-        async def has_a_diff():
-            return (await session.diffs())["diffs"]
-
-        await until(has_a_diff)
+        await session.until_diffs()
         diff = await session.diff(turn=1)
         on_diff = await session.note(uri=diff["uri"], range=range_of(diff["text"], "two"))
         [drawn] = (await session.highlights(uri=diff["uri"]))["annotations"]
@@ -101,9 +96,7 @@ async def test_an_imported_batch_keeps_its_mode_in_a_dsh_that_postil_starts(stag
     assert [path.name for path in sandbox.work.iterdir()] == ["allowed.txt"]
     assert len(session.client.asked) == 3
     assert ["unanswered.txt" in question for question in bystander.client.asked] == [True]
-    events = logged_events(sandbox, stage.log.id)
-    sources = [each["data"]["source"] for each in events if each["type"] == "user/message"]
-    [sent] = filter(None, (source.get("annotationSubmission") for source in sources))
+    [sent] = logged_payloads(sandbox, stage.log.id)
     assert (sent["submissionId"], sent["processingMode"]) == ("sub-1", "modify")
     assert "注解 1：" in model.requests[-1]
 

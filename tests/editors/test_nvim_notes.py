@@ -2,10 +2,9 @@
 
 from contextlib import asynccontextmanager
 
-import psutil
-
 from postil import election
 from postil.demo.model import answer
+from tests.harness.client import kill_daemon_of_an_editor
 from tests.harness.dsh_logs import SyntheticLog
 from tests.harness.nvim import Neovim
 from tests.harness.waiting import until
@@ -37,12 +36,6 @@ def session_with(sandbox, reply=REPLY, **options):
     log = SyntheticLog(sandbox, **options)
     log.turn("A question", reply)
     return log
-
-
-async def kill_daemon(sandbox):
-    pid = election.holder(sandbox.postil_home)
-    psutil.Process(pid).kill()
-    await until(lambda: election.holder(sandbox.postil_home) not in (None, 0, pid), "a new daemon")
 
 
 async def test_a_note_is_on_the_whole_selection(sandbox):
@@ -170,10 +163,10 @@ async def test_it_reconnects_when_the_daemon_is_killed(sandbox):
         await nvim.select("retry")
         await nvim.keys("<CR>")
         await nvim.see("Note on “retry”")
-        await kill_daemon(sandbox)
+        await kill_daemon_of_an_editor(sandbox)
         await nvim.keys("typed across")
         await nvim.see_no("offline")
-        await kill_daemon(sandbox)
+        await kill_daemon_of_an_editor(sandbox)
         await nvim.write(" two crashes")
         await nvim.see("[1] ○ draft  saved before", "[2] ○ draft  typed across two crashes")
 

@@ -3,11 +3,11 @@
 import json
 
 import anyio
-import psutil
 from playwright.async_api import expect
 
 from postil import election
 from postil.demo.model import answer
+from tests.harness.client import kill_daemon_of_an_editor
 from tests.harness.vscode import assert_confined, vscode
 from tests.harness.waiting import until
 
@@ -23,17 +23,6 @@ async def test_it_explains_recovers_and_trusts_no_text(sandbox, model, dsh, conn
     planted.chmod(0o755)
     (sandbox.work / ".vscode").mkdir()
     (sandbox.work / ".vscode/settings.json").write_text(json.dumps({"postil.path": str(planted)}))
-
-    def kill_daemon():
-        daemon = psutil.Process(election.holder(str(sandbox.postil_home)))
-        daemon.kill()
-        return daemon.pid
-
-    async def restarted(after):
-        await until(
-            lambda: election.holder(str(sandbox.postil_home)) not in (None, 0, after),
-            "VS Code to start a daemon",
-        )
 
     async def stop():
         await anyio.run_process([sandbox.postil, "stop"], env=sandbox.env)
@@ -65,10 +54,10 @@ async def test_it_explains_recovers_and_trusts_no_text(sandbox, model, dsh, conn
         await code.select("bounded queue")
         await code.keyboard.press("Enter")
         await code.type("")
-        await restarted(after=kill_daemon())
+        await kill_daemon_of_an_editor(sandbox)
         await code.type("why ")
         await stored("why ")
-        await restarted(after=kill_daemon())
+        await kill_daemon_of_an_editor(sandbox)
         await code.type("bounded")
         await stored("why bounded")
 

@@ -13,6 +13,7 @@ import signal
 from types import SimpleNamespace
 
 import jsonschema
+import psutil
 import pytest
 import pytest_lsp
 from lsprotocol import types as lsp
@@ -21,6 +22,7 @@ from pygls.protocol import default_converter
 from pytest_lsp.client import DEFAULT_CLIENT_FEATURES
 from pytest_lsp.protocol import LanguageClientProtocol
 
+from postil import election
 from tests.harness.processes import processes_in
 from tests.harness.programs import ROOT
 from tests.harness.waiting import until
@@ -227,6 +229,14 @@ class Session:
             raise AssertionError(f"waited for {fields}, but {id} is {current()}") from None
         return current()
 
+    async def until_diffs(self):
+        """DSH lists a turn's diff a moment after the turn."""
+
+        async def listed():
+            return (await self.diffs())["diffs"]
+
+        return await until(listed, "the turn's diff")
+
     async def until_activity(self, activity):
         await until(lambda: self.state["activity"] == activity, f"the session to be {activity}")
 
@@ -245,3 +255,11 @@ async def kill_daemon(sandbox):
     daemon = await until(lambda: daemon_of(sandbox), "a daemon")
     os.kill(daemon.pid, signal.SIGKILL)
     await until(lambda: daemon_of(sandbox) != daemon, "the daemon to die")
+
+
+async def kill_daemon_of_an_editor(sandbox):
+    """Returns once the editor has started another."""
+    home = str(sandbox.postil_home)
+    pid = election.holder(home)
+    psutil.Process(pid).kill()
+    await until(lambda: election.holder(home) not in (None, 0, pid), "a new daemon")

@@ -7,12 +7,11 @@ import re
 import signal
 import subprocess
 import urllib.request
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from uuid import uuid4
 
 import anyio
-import psutil
 
 from postil.core import prompt
 from postil.core.batch import Batch, Note
@@ -23,6 +22,7 @@ from postil.hosts.dsh.host import DshHost
 from postil.hosts.dsh.link import Links
 from postil.hosts.port import Delivery, Requester, Rewrite, Surroundings
 from postil.text.selectors import Anchor, Quote, Span
+from tests.harness.gate import FileGate
 from tests.harness.processes import processes_in
 from tests.harness.waiting import PATIENCE, until
 
@@ -68,12 +68,14 @@ async def install_bridge(sandbox):
 
 def running_dsh(sandbox):
     """Every DSH in the sandbox, whoever started it."""
-    found = []
-    for process in processes_in(sandbox):
-        with suppress(psutil.NoSuchProcess):
-            if "--profile" in process.cmdline():
-                found.append(process)
-    return found
+    return processes_in(sandbox, lambda process: "--profile" in process.cmdline())
+
+
+def logged_payloads(sandbox, session_id):
+    """Of each batch that the session's log records."""
+    prompts = [it for it in logged_events(sandbox, session_id) if it["type"] == "user/message"]
+    sources = [it["data"]["source"] for it in prompts]
+    return [it["annotationSubmission"] for it in sources if "annotationSubmission" in it]
 
 
 def check_clean_end(process, output):
@@ -83,7 +85,7 @@ def check_clean_end(process, output):
     assert "fatal" not in said
 
 
-class Gate:
+class Gate(FileGate):
     """Halts DSH after a turn has claimed its message, and before it records or rewrites anything.
 
     Start DSH with `patches=[gate.patch]`, call `close()`, and `await reached()`.
@@ -106,19 +108,9 @@ class Gate:
     """
 
     def __init__(self, sandbox):
-        self._closed, self._reached = sandbox.root / "gate-closed", sandbox.root / "gate-reached"
+        super().__init__(sandbox)
         config = {"closed": str(self._closed), "reached": str(self._reached)}
         self.patch = plugin(sandbox, self.PLUGIN, **config)
-
-    def close(self):
-        self._reached.unlink(missing_ok=True)
-        self._closed.touch()
-
-    async def reached(self):
-        await until(self._reached.exists, "DSH to reach the gate")
-
-    def open(self):
-        self._closed.unlink()
 
 
 class GateAfterTheCut(Gate):
@@ -232,14 +224,14 @@ class Port:
         turns = self.transcript.turns
         return await until(lambda: turn in turns and turns[turn].outcome, f"turn {turn} to end")
 
-    def delivery(self, submission_id, attachments=(), uploads=()):
+    def delivery(self, submission_id):
         """A batch of one note, on the start of the first reply."""
         reply = next(it for it in self.transcript.messages if it.role == "assistant")
         anchor = Anchor(Quote(reply.text[:1], "", "", 0, 1), Span(reply.text[:1], 0, 1))
         source = MessageSource(reply.id, reply.seq)
         note = Note(f"ann-of-{submission_id}", source, anchor, "why?", 1)
-        batch = Batch(submission_id, self.id, (note,), 1, attachments=attachments)
-        return Delivery(batch, prompt.render(batch), uploads)
+        batch = Batch(submission_id, self.id, (note,), 1)
+        return Delivery(batch, prompt.render(batch))
 
     def rewrite(self, operation_id, old, new=None, **more):
         """A request to ask `new`, or `old` again, in place of the last prompt that reads `old`."""

@@ -1,4 +1,4 @@
-"""A prompt hook that halts Codex or Claude Code after it took a prompt, before it records it."""
+"""Halts an agent after it took a prompt, and before it records it."""
 
 import shlex
 import sys
@@ -15,15 +15,11 @@ while closed.exists():
 """
 
 
-class HookGate:
-    """Make `command` the agent's `UserPromptSubmit` hook, call `close()`, and `await reached()`."""
+class FileGate:
+    """The test's side. The agent touches one file on arriving, and waits while the other exists."""
 
     def __init__(self, sandbox):
         self._closed, self._reached = sandbox.root / "gate-closed", sandbox.root / "gate-reached"
-        script = sandbox.root / "gate.py"
-        script.write_text(SCRIPT)
-        words = (sys.executable, "-S", script, self._closed, self._reached)
-        self.command = shlex.join(map(str, words))
 
     def close(self):
         self._reached.unlink(missing_ok=True)
@@ -34,3 +30,14 @@ class HookGate:
 
     def open(self):
         self._closed.unlink()
+
+
+class HookGate(FileGate):
+    """Make `command` the agent's `UserPromptSubmit` hook, call `close()`, and `await reached()`."""
+
+    def __init__(self, sandbox):
+        super().__init__(sandbox)
+        script = sandbox.root / "gate.py"
+        script.write_text(SCRIPT)
+        words = (sys.executable, "-S", script, self._closed, self._reached)
+        self.command = shlex.join(map(str, words))

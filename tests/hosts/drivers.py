@@ -52,12 +52,7 @@ class Driver:
 
     def processes(self):
         """Every process of the agent's, whoever started it."""
-        found = []
-        for process in processes_in(self.sandbox):
-            with suppress(psutil.Error):
-                if Path(process.exe()).name.startswith(self.program):
-                    found.append(process)
-        return found
+        return processes_in(self.sandbox, lambda it: Path(it.exe()).name.startswith(self.program))
 
     async def kill(self):
         assert self.processes()

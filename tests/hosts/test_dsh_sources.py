@@ -15,6 +15,7 @@ from tests.harness.dsh import (
     WebDsh,
     add_openai_route,
     install_bridge,
+    logged_payloads,
     plugin,
 )
 from tests.harness.waiting import until
@@ -45,11 +46,6 @@ def text_at(text, where):
     return "\n".join(lines)[start["character"] :]
 
 
-def payloads(sandbox, session_id):
-    prompts = [it for it in logged_events(sandbox, session_id) if it["type"] == "user/message"]
-    return [found for it in prompts if (found := it["data"]["source"].get("annotationSubmission"))]
-
-
 async def test_one_batch_holds_notes_on_a_reply_files_and_a_turn_diff(sandbox, model, connect):
     await install_bridge(sandbox)
     code, plan = sandbox.work / "retry me.py", sandbox.work / "plan.md"
@@ -61,11 +57,7 @@ async def test_one_batch_holds_notes_on_a_reply_files_and_a_turn_diff(sandbox, m
     async with WebDsh(sandbox, model) as web:
         session_id = await web.create("Design it.")
         session = await client.open(f"dsh:{session_id}")
-
-        async def diffs():
-            return (await session.diffs())["diffs"]
-
-        (listed,) = await until(diffs, "the turn's diff")
+        (listed,) = await session.until_diffs()
         diff = await session.diff(turn=1)
         assert listed == {"turn": 1, "uri": diff["uri"]}
         assert diff["text"] == "--- a/queue.txt\n+++ b/queue.txt\n@@ -1,0 +1,2 @@\n+one\n+two\n"
@@ -91,7 +83,7 @@ async def test_one_batch_holds_notes_on_a_reply_files_and_a_turn_diff(sandbox, m
     assert model.requests[-1].texts("user").count(previewed) == 1
     for words in ("bounded queue", "retry me.py", "return 3  # 两次 😀", "plan.md", "+one\n+two"):
         assert words in previewed
-    (payload,) = payloads(sandbox, session_id)
+    (payload,) = logged_payloads(sandbox, session_id)
     sources = [each["source"] for each in payload["annotations"]]
     assert [each["kind"] for each in sources] == ["message", "file", "file", "official-diff"]
     assert [each["snapshot"]["hash"] for each in sources[1:3]] == [
@@ -181,7 +173,7 @@ async def test_attachments_are_frozen_and_their_bytes_stay_with_dsh(sandbox, mod
     check_the_model_got_them(batch, images=2)
     await session.until_activity("closed")
 
-    logged = payloads(sandbox, session_id)
+    logged = logged_payloads(sandbox, session_id)
     assert [each["attachmentIdentities"] for each in logged] == [frozen, frozen]
     stored = [path.read_bytes() for path in sandbox.postil_home.rglob("*") if path.is_file()]
     assert any(frozen[1]["attachmentId"].encode() in data for data in stored)

@@ -6,12 +6,13 @@ import signal
 
 import psutil
 
-from postil.demo.dsh import UserDsh, logged_events
+from postil.demo.dsh import UserDsh
 from postil.demo.model import answer
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.link import address_files
 from tests.harness.bridge_relay import relayed
 from tests.harness.client import daemon_of, kill_daemon, refused
+from tests.harness.dsh import logged_payloads
 from tests.harness.waiting import until
 
 REPLY = "Use a **bounded queue** and retry twice."
@@ -35,9 +36,7 @@ async def delivered(dsh, model, session):
     """The notes of each batch that has arrived, by their texts, once DSH has run its queue dry."""
     session_id = session.key.removeprefix("dsh:")
     assert await dsh.ask(session_id, "Anything else?") == "completed"
-    events = logged_events(dsh.sandbox, session_id)
-    sources = [it["data"]["source"] for it in events if it["type"] == "user/message"]
-    batches = [it["annotationSubmission"] for it in sources if "annotationSubmission" in it]
+    batches = logged_payloads(dsh.sandbox, session_id)
     assert model.requests[-1].batches == [it["submissionId"] for it in batches]
     logged = [[note["annotation"] for note in it["annotations"]] for it in batches]
     assert all(model.requests[-1].count(text) == 1 for texts in logged for text in texts)

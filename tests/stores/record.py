@@ -53,10 +53,7 @@ async def test_record(sandbox, model, connect):
 
 
 async def review_on_dsh(session, model, sandbox):
-    async def diffs():
-        return (await session.diffs())["diffs"]
-
-    (diff,) = await until(diffs, "the turn's diff")
+    (diff,) = await session.until_diffs()
     file = sandbox.work / "queue.txt"
     reply = {"messageId": (await session.messages())["lastReply"]}
     answered = await session.note("bounded queue", "为什么 bounded?\r\nTwo lines.")
