@@ -96,6 +96,7 @@ async def test_the_batch_is_composed_previewed_and_withdrawn(sandbox, model):
 
         turn = model.hold()
         await dsh.prompt(session, "Keep busy.")
+        await until(lambda: turn.held, "the turn to begin")
         await nvim.see("running")
         await nvim.keys("gs")
         await nvim.see("[1] ◌ queued", ":Postil withdraw")

@@ -46,8 +46,10 @@ async def test_a_batch_behind_a_question_in_the_terminal_says_so(sandbox):
 async def test_a_terminal_without_the_daemon_is_reached_only_through_the_queue(sandbox):
     async with codex_agent(sandbox) as agent:
         thread = await agent.open_session("hello", daemon=False)
-        agent.model.hold()
+        hold = agent.model.hold()
         await agent.prompt("take your time")
+        # Stopped before it has asked the model, the turn would leave the hold to the next one.
+        await until(lambda: hold.held, "the model to be asked")
         await agent.interrupt()
         async with attended(sandbox, thread) as session:
             assert {"regenerate", "resend", "stop"} <= set(session.presence.obstacles)

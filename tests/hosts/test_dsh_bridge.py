@@ -20,6 +20,7 @@ from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.link import address_files
 from postil.text.selectors import Anchor, CodeLines, Quote, Span
 from tests.harness.dsh import bridge, install_bridge, opened
+from tests.harness.waiting import until
 
 DIGEST = "ab" * 32
 NOTHING = Anchor(Quote("", "", "", 0, 0))
@@ -109,6 +110,7 @@ async def test_only_a_sound_payload_gets_in_and_only_once(sandbox, model):
 
         hold = model.hold()
         await dsh.prompt("s", "Q2")
+        await until(lambda: hold.held)
         await submit({**sound, "submissionId": "queued"})
         assert await link.call("withdraw", {"submissionId": "queued"}) == "removed"
         assert any("outcome" in event["data"] for event in logged_events(sandbox, "s"))
