@@ -3,6 +3,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,8 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     isolation.clear_environment(home)
     isolation.leave_network()
+    # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if os.environ.get("CI") == "true" and not isolation.network_is_loopback_only():
         raise pytest.UsageError("CI must be able to create a network namespace (unshare -n)")
 
