@@ -30,6 +30,9 @@ from tests.harness.waiting import until
 SCHEMA = json.loads((ROOT / "docs/protocol.schema.json").read_text())
 REFUSED = -32803
 
+# A new converter would generate its code for the LSP types all over again.
+_converter = functools.cache(default_converter)
+
 
 @functools.cache
 def validator(method, part):
@@ -62,7 +65,7 @@ class Client(pytest_lsp.LanguageClient):
     """`approvals` holds the answers ("Allow", "Deny") to the next questions."""
 
     def __init__(self):
-        super().__init__(protocol_cls=_PlainJson, converter_factory=default_converter)
+        super().__init__(protocol_cls=_PlainJson, converter_factory=_converter)
         self.notifications = []
         self.sessions_changed = 0
         self.refreshes = []

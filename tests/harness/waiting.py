@@ -11,12 +11,14 @@ async def until(condition, what="the condition", timeout=PATIENCE):
     """The first true value of `condition()`, which may be async."""
     with anyio.move_on_after(timeout):
         while True:
+            began = anyio.current_time()
             value = condition()
             if inspect.isawaitable(value):
                 value = await value
             if value:
                 return value
-            await anyio.sleep(0.02)
+            # A costly look, such as one through tmux, must leave the CPU to what it waits for.
+            await anyio.sleep(min(0.02 + 3 * (anyio.current_time() - began), 0.25))
     raise AssertionError(f"gave up waiting for {what}")
 
 
