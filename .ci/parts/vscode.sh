@@ -8,7 +8,7 @@ if ! compgen -G "$prefix/conda-meta/code-server-$version-*.json" >/dev/null; the
 fi
 
 missing=()
-command -v chromium >/dev/null || missing+=(chromium)
+command -v chromium-headless-shell >/dev/null || missing+=(chromium-headless-shell)
 for fonts in fonts-dejavu-core fonts-wqy-microhei fonts-noto-color-emoji; do
   dpkg-query --status "$fonts" >/dev/null 2>&1 || missing+=("$fonts")
 done

@@ -33,6 +33,7 @@ SETTINGS = {
     "files.autoSave": "off",
     "editor.cursorBlinking": "solid",
 }
+BROWSER = "chromium-headless-shell"
 BROWSER_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -103,7 +104,7 @@ def assert_confined(process, sandbox):
 async def vscode(sandbox, settings=None):
     """A window on the sandbox's project, with the extension installed."""
     entry = require("vscode/share/code-server/out/node/entry.js", "vscode")
-    chromium = require(shutil.which("chromium") or "chromium", "vscode")
+    chromium = require(shutil.which(BROWSER) or BROWSER, "vscode")
     data = sandbox.root / "vscode"
     # The conda wrapper would take whichever node is on PATH.
     command = [TOOLS / "vscode/bin/node", entry, "--disable-telemetry", "--disable-update-check"]
