@@ -8,6 +8,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.link import address_files
+from tests.harness.waiting import until
 
 _HUNG_UP = (anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
@@ -17,10 +18,13 @@ class BridgeRelay:
 
     - "break": DSH gets the batch and answers, and the connection breaks in place of that answer.
     - "swallow": DSH gets nothing, and the daemon is told that all is well.
+
+    While `muted`, what the bridge announces is held back.
     """
 
     def __init__(self, socket):
         self.fault = None
+        self.muted = False
         self._socket = socket
 
     async def serve(self, daemon):
@@ -35,6 +39,8 @@ class BridgeRelay:
             return await _send(bridge, message)
 
         async def answers(message):
+            if message.get("method") == "status":
+                await until(lambda: not self.muted, "the relay to be unmuted")
             if message.get("id") in doomed:
                 self.fault = None
                 return tasks.cancel_scope.cancel()

@@ -9,7 +9,9 @@ from postil.core.refusal import Reason, Refusal
 from postil.demo.dsh import UserDsh
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.host import DshHost
+from tests.harness.bridge_relay import relayed
 from tests.harness.dsh import Gate, install_bridge, opened
+from tests.harness.dsh_logs import SyntheticLog
 from tests.harness.waiting import until
 
 
@@ -103,6 +105,25 @@ async def test_an_outdated_or_hung_bridge_is_named(sandbox, model):
             await port.until(lambda it: "another version" in it.obstacles["send"].message)
             with pytest.raises(Refusal, match="restart DSH"):
                 await port.session.deliver(port.delivery("one"), port.user)
+
+
+async def test_a_batch_waits_for_a_bridge_that_has_yet_to_announce_the_session(sandbox, model):
+    await install_bridge(sandbox)
+    SyntheticLog(sandbox, "s").turn("Q1", "A1")
+    async with (
+        UserDsh(sandbox, model) as dsh,
+        relayed(sandbox) as relay,
+        opened(sandbox, "s") as port,
+        anyio.create_task_group() as tasks,
+    ):
+        relay.muted = True
+        await dsh.resume("s")
+        tasks.start_soon(port.session.deliver, port.delivery("one"), port.user)
+        presence = await port.session.refresh()
+        relay.muted = False
+        assert (presence.activity, presence.obstacles.get("send")) == ("idle", None)
+        assert await port.answered(2) == "completed"
+        assert model.requests[-1].batches == ["one"]
 
 
 async def test_looking_at_a_session_never_keeps_dsh_from_opening_it(sandbox, model):

@@ -29,6 +29,8 @@ _NEEDS_WEB = Obstacle(
 )
 _SET_UP = "Run `postil setup dsh`, then restart DSH."
 _HUNG = Obstacle(Reason.UNAVAILABLE, "DSH is not answering. Resume or restart it, then try again.")
+# A DSH takes the lock a little before its bridge tells of the session, and frees it a little after.
+_CHANGING = Obstacle(Reason.UNAVAILABLE, "DSH is opening or closing this session. Try again.")
 
 
 class Holder:
@@ -89,8 +91,8 @@ class Holder:
             return Obstacle(
                 Reason.UNAVAILABLE, f"DSH is running another version of Postil's bridge. {fix}"
             )
-        if any(it.address and it.address.pid == self.pid and not it.status for it in links):
-            return _HUNG
+        if bridges := [it for it in links if it.address and it.address.pid == self.pid]:
+            return _CHANGING if all(it.status for it in bridges) else _HUNG
         fix = self._fix("To load it, restart DSH.")
         return Obstacle(
             Reason.UNAVAILABLE, f"This session is open in a DSH without Postil's bridge. {fix}"
@@ -105,8 +107,9 @@ class Holder:
     @property
     def obstacle(self) -> Obstacle | None:
         route = self.route
-        # While our own DSH starts or ends, a request waits for it.
-        return route if isinstance(route, Obstacle) and not self.attending else None
+        # While a DSH opens or closes the session, a request waits for it.
+        waits = self.attending or route is _CHANGING
+        return route if isinstance(route, Obstacle) and not waits else None
 
     async def look(self) -> None:
         await self._links.look()
@@ -138,8 +141,7 @@ class Holder:
         if self._own and not self.link:
             await self._own.release()
         await self.look()
-        # A DSH takes the lock a little before its bridge knows, and frees it a little after.
-        with anyio.move_on_after(GREETING_TIME):
+        with anyio.move_on_after(PULSE_TIME if self.route is _CHANGING else GREETING_TIME):
             while self.held and not self.link:
                 await self._stirred.wait()
                 await self.look()
