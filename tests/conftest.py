@@ -46,8 +46,8 @@ def sandbox():
     """A throwaway home. Whatever the test started inside it ends with the test."""
     # Not pytest's tmp_path, which is too long for the sockets that agents put under it.
     box = Sandbox(Path(tempfile.mkdtemp(prefix="pt-")))
-    # DSH unpacks 80 MB and compiles at its first start. Once is enough for a run.
-    box.env["PKG_NATIVE_CACHE_PATH"] = str(Path.home() / "dsh-runtime")
+    # Compiling once is enough for a run. What DSH unpacks is not shared, since it takes longer to
+    # verify those files than to write them.
     box.env["NODE_COMPILE_CACHE"] = str(Path.home() / "node-compiled")
     yield box
     started = processes_in(box)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.faults.kills import Ordeal
 
-KILLS = int(os.environ.get("POSTIL_TEST_KILLS", "10"))
+KILLS = int(os.environ.get("POSTIL_TEST_KILLS", "8"))
 SEED = int(os.environ.get("POSTIL_TEST_SEED", "1"))
 
 

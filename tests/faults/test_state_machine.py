@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -49,9 +50,12 @@ class Review(RuleBasedStateMachine):
             if sys.exception() is None:
                 self.play_out()
         finally:
-            self.world.stop()
-            self.world.loop.close()
-            shutil.rmtree(self.folder)
+            self.close()
+
+    def close(self):
+        self.world.stop()
+        self.world.loop.close()
+        shutil.rmtree(self.folder)
 
     def play_out(self):
         """Let all that is under way arrive, since a fault may show only then."""
@@ -248,11 +252,20 @@ def test_it_catches_a_controller_that_does_not_deduplicate(monkeypatch):
         explore(2000)
 
 
-@pytest.mark.parametrize(
-    ("status", "event", "wrong", "caught"),
-    [("sending", "accept", "sent", "a false `sent`"), ("sent", "fail", "failed", "was demoted")],
-)
-def test_it_catches_a_wrong_transition(monkeypatch, status, event, wrong, caught):
-    monkeypatch.setitem(outbox.TRANSITIONS[status], event, wrong)
-    with pytest.raises(AssertionError, match=caught):
+def test_it_catches_a_wrong_transition(monkeypatch):
+    monkeypatch.setitem(outbox.TRANSITIONS["sending"], "accept", "sent")
+    with pytest.raises(AssertionError, match="a false `sent`"):
         explore(2000)
+
+
+def test_it_catches_a_late_failure_that_demotes(monkeypatch):
+    """These steps are spelled out, because a search takes long to come upon them."""
+    monkeypatch.setitem(outbox.TRANSITIONS["sent"], "fail", "failed")
+    with closing(Review()) as review:
+        review.write_a_note(0, send=True)
+        review.move_a_call(0, arrives=1, answer=0)
+        review.agent_works(2, skip=0, noticed=True)
+        review.sent_stays_sent()
+        review.move_a_call(0, arrives=0, answer=1)
+        with pytest.raises(AssertionError, match="was demoted"):
+            review.sent_stays_sent()

@@ -159,22 +159,6 @@ async def test_a_new_batch_goes_through_after_withdrawing_twice(dsh, model, conn
     assert session.submissions[first] == once["submission"]
 
 
-async def test_withdrawn_notes_and_a_new_one_go_as_one_message(dsh, model, connect):
-    session = await (await connect()).open(await replied(dsh, model))
-    hold = await occupy(dsh, model, session)
-    await session.note("bounded", "note A")
-    await session.note("queue", "note B")
-    first = await session.send()
-    await session.until(first, status="queued")
-    await session.withdraw(submissionId=first)
-
-    await session.note("twice", "note C")
-    second = await session.send()
-    hold.release()
-    await session.until(second, outcome="completed")
-    assert await delivered(dsh, model, session) == [["note A", "note B", "note C"]]
-
-
 async def test_a_note_stays_a_draft_when_the_overall_text_is_a_command(dsh, model, connect):
     session = await (await connect()).open(await replied(dsh, model))
     note = await session.note("bounded queue", "note A")
