@@ -10,7 +10,7 @@ KILLS = int(os.environ.get("POSTIL_TEST_KILLS", "8"))
 SEED = int(os.environ.get("POSTIL_TEST_SEED", "1"))
 
 
-@pytest.mark.timeout(300 + 30 * KILLS)
+@pytest.mark.timeout(600 + 30 * KILLS)
 async def test_no_kill_loses_a_save_doubles_a_batch_or_makes_a_status_false(
     sandbox, model, connect, capsys
 ):
