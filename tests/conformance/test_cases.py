@@ -12,8 +12,8 @@ from tests.conformance.stage import (
     texts_of,
 )
 from tests.harness import legacy
+from tests.harness.dsh import occupy
 from tests.harness.dsh_logs import text_blocks, user_message
-from tests.harness.waiting import until
 
 
 async def test_saved_notes_survive_a_killed_daemon(stage):
@@ -45,9 +45,7 @@ async def test_withdrawn_notes_go_with_a_later_one_in_one_message(dsh, model, co
     model.say(REPLY)
     agent_session = await dsh.create("Design it.")
     session = await (await connect()).open(f"dsh:{agent_session}")
-    hold = model.hold()
-    await dsh.prompt(agent_session, "Take your time.")
-    await until(lambda: hold.held)
+    hold = await occupy(dsh, model, agent_session, "Take your time.")
     notes = [await session.note("queue", "Note A."), await session.note("retry", "Note B.")]
     withdrawn = await session.send()
     await session.until(withdrawn, status="queued")

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from postil.demo.dsh import UserDsh
 from postil.demo.model import answer
-from tests.harness.dsh import Gate, WebDsh, install_bridge
+from tests.harness.dsh import Gate, WebDsh, install_bridge, occupy
 from tests.harness.nvim import Neovim, program
 from tests.harness.waiting import until
 
@@ -94,9 +94,7 @@ async def test_the_batch_is_composed_previewed_and_withdrawn(sandbox, model):
         assert "detached note" not in preview
         await nvim.keys("q")
 
-        turn = model.hold()
-        await dsh.prompt(session, "Keep busy.")
-        await until(lambda: turn.held, "the turn to begin")
+        turn = await occupy(dsh, model, session, "Keep busy.")
         await nvim.see("running")
         await nvim.keys("gs")
         await nvim.see("[1] ◌ queued", ":Postil withdraw")
@@ -199,9 +197,7 @@ async def test_each_rewrite_asks_first_and_changes_what_the_model_sees(sandbox, 
             "return vim.bo.buftype == 'nofile' and vim.fn.search('Shed old', 'nw') > 0"
         )
 
-        turn = model.hold()
-        await dsh.prompt(session, "And at night?")
-        await until(lambda: turn.held, "the turn to begin")
+        turn = await occupy(dsh, model, session, "And at night?")
         assert "Shed old requests." in turn.request
         assert "Shed the load." not in turn.request
         await nvim.see("And at night?", "running")

@@ -3,10 +3,9 @@
 from playwright.async_api import expect
 
 from postil.demo.dsh import UserDsh
-from tests.harness.dsh import Gate, install_bridge
+from tests.harness.dsh import Gate, install_bridge, occupy
 from tests.harness.dsh_logs import SyntheticLog
 from tests.harness.vscode import vscode
-from tests.harness.waiting import until
 
 
 async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
@@ -67,9 +66,7 @@ async def test_older_turns_rewrites_failures_and_approvals(sandbox, model):
         await expect(code.lines).to_contain_text("edited by you")
 
         # Edit and resend, during the turn that it replaces.
-        hold = model.hold("Too late.")
-        await dsh.prompt(session, "Add tests")
-        await until(lambda: hold.held, "the turn to begin")
+        hold = await occupy(dsh, model, session, "Add tests", "Too late.")
         assert "Hold it briefly." in hold.request
         await code.see_at_end("Add tests")
         await code.select("Add tests")

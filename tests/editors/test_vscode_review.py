@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from postil.core.prompt import submission_id
 from postil.demo.dsh import UserDsh
 from postil.demo.model import answer
-from tests.harness.dsh import Gate, WebDsh, install_bridge
+from tests.harness.dsh import Gate, WebDsh, install_bridge, occupy
 from tests.harness.vscode import vscode
 from tests.harness.waiting import until
 
@@ -130,9 +130,7 @@ async def test_the_whole_loop(sandbox, model):
         await code.click(code.row_of("for how long?").get_by_role("checkbox"))
         await expect(code.row_of("1. for how long?")).to_be_visible()
         await code.focus_editor()
-        hold = model.hold("Still thinking.")
-        await dsh.prompt(session, "Think it over.")
-        await until(lambda: hold.held, "the turn to begin")
+        hold = await occupy(dsh, model, session, "Think it over.", "Still thinking.")
         await code.command("Postil: Send Notes")
         await expect(code.status).to_contain_text("3 queued")
         await code.command("Postil: Withdraw Message")

@@ -17,7 +17,7 @@ from pygls.exceptions import JsonRpcException
 
 from postil.demo.dsh import UserDsh, logged_events
 from tests.harness.client import REFUSED, daemon_of
-from tests.harness.dsh import Gate, install_bridge, running_dsh
+from tests.harness.dsh import Gate, install_bridge, occupy, running_dsh
 from tests.harness.waiting import PATIENCE, until
 
 VICTIMS = ("daemon", "DSH")
@@ -306,9 +306,7 @@ class Ordeal:
         return batch
 
     async def _occupy_dsh(self):
-        self._hold = self.model.hold()
-        await self.dsh.prompt(self.id, "Take your time.")
-        await until(lambda: self._hold.held, "the model to be asked")
+        self._hold = await occupy(self.dsh, self.model, self.id, "Take your time.")
 
     def _release(self):
         if self._hold:

@@ -66,6 +66,14 @@ async def install_bridge(sandbox):
     assert all(finding.level != "problem" for finding in findings), findings
 
 
+async def occupy(dsh, model, session_id, text, reply=None):
+    """Keep DSH in a turn, so that batches queue, until the hold is released."""
+    hold = model.hold(reply)
+    await dsh.prompt(session_id, text)
+    await until(lambda: hold.held, "the model to be asked")
+    return hold
+
+
 def running_dsh(sandbox):
     """Every DSH in the sandbox, whoever started it."""
     return processes_in(sandbox, lambda process: "--profile" in process.cmdline())

@@ -19,8 +19,7 @@ from postil.demo.dsh import UserDsh, logged_events
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.link import address_files
 from postil.text.selectors import Anchor, CodeLines, Quote, Span
-from tests.harness.dsh import bridge, install_bridge, opened
-from tests.harness.waiting import until
+from tests.harness.dsh import bridge, install_bridge, occupy, opened
 
 DIGEST = "ab" * 32
 NOTHING = Anchor(Quote("", "", "", 0, 0))
@@ -108,9 +107,7 @@ async def test_only_a_sound_payload_gets_in_and_only_once(sandbox, model):
         await dsh.wait("s")
         assert await submit(sound) == "recorded"
 
-        hold = model.hold()
-        await dsh.prompt("s", "Q2")
-        await until(lambda: hold.held)
+        hold = await occupy(dsh, model, "s", "Q2")
         await submit({**sound, "submissionId": "queued"})
         assert await link.call("withdraw", {"submissionId": "queued"}) == "removed"
         assert any("outcome" in event["data"] for event in logged_events(sandbox, "s"))

@@ -10,7 +10,7 @@ from postil.demo.dsh import UserDsh
 from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.host import DshHost
 from tests.harness.bridge_relay import relayed
-from tests.harness.dsh import Gate, install_bridge, opened
+from tests.harness.dsh import Gate, install_bridge, occupy, opened
 from tests.harness.dsh_logs import SyntheticLog
 from tests.harness.waiting import until
 
@@ -25,9 +25,7 @@ async def test_a_batch_is_queued_withdrawn_parked_and_sent_once(sandbox, model):
     async with UserDsh(sandbox, model) as dsh, opened(sandbox, await dsh.create("Q1")) as port:
         session = port.session
         assert (port.presence.activity, list(port.presence.obstacles)) == ("idle", ["turnDiffs"])
-        busy = model.hold()
-        await dsh.prompt(port.id, "Q2")
-        await until(lambda: busy.held)
+        await occupy(dsh, model, port.id, "Q2")
         for name in ("gone", "kept", "kept"):
             await session.deliver(port.delivery(name), port.user)
         presence = await session.refresh()

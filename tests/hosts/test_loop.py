@@ -12,7 +12,7 @@ from postil.hosts.dsh.home import DshHome
 from postil.hosts.dsh.link import address_files
 from tests.harness.bridge_relay import relayed
 from tests.harness.client import daemon_of, kill_daemon, refused
-from tests.harness.dsh import logged_payloads
+from tests.harness.dsh import logged_payloads, occupy
 from tests.harness.waiting import until
 
 REPLY = "Use a **bounded queue** and retry twice."
@@ -22,14 +22,6 @@ async def replied(dsh, model):
     """The key of a new session with one reply."""
     model.say(REPLY)
     return f"dsh:{await dsh.create('Design it.')}"
-
-
-async def occupy(dsh, model, session):
-    """Keep DSH in a turn, so that batches queue, until the hold is released."""
-    hold = model.hold()
-    await dsh.prompt(session.key.removeprefix("dsh:"), "Take your time.")
-    await until(lambda: hold.held)
-    return hold
 
 
 async def delivered(dsh, model, session):
@@ -146,7 +138,7 @@ async def test_a_success_that_leaves_no_record_is_never_sent_and_keeps_its_paylo
 async def test_a_new_batch_goes_through_after_withdrawing_twice(dsh, model, connect):
     session = await (await connect()).open(await replied(dsh, model))
     await session.note("bounded queue", "note A")
-    hold = await occupy(dsh, model, session)
+    hold = await occupy(dsh, model, session.key.removeprefix("dsh:"), "Take your time.")
     first = await session.send()
     await session.until(first, status="queued")
     once, twice = [await session.withdraw(submissionId=first) for _ in range(2)]

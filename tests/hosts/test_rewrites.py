@@ -9,7 +9,7 @@ from postil.demo.dsh import UserDsh
 from postil.demo.model import SIDE_REPLY
 from tests.harness.chat import LABEL, Chat, chatting, said
 from tests.harness.client import refused
-from tests.harness.dsh import OPENAI_ROUTE, PIXEL, WebDsh, add_openai_route, install_bridge
+from tests.harness.dsh import OPENAI_ROUTE, PIXEL, WebDsh, add_openai_route, install_bridge, occupy
 from tests.harness.waiting import until
 
 
@@ -279,9 +279,7 @@ async def test_a_busy_moved_on_or_closed_session_says_what_to_do(sandbox, model,
     async with chatting(sandbox, model, connect, turns=2) as chat:
         session, dsh = chat.session, chat.dsh
         seen = (await session.previewRewrite(action="regenerate"))["expectedLast"]
-        hold = model.hold()
-        await dsh.prompt(chat.id, said("Q3"))
-        await until(lambda: hold.held)
+        await occupy(dsh, model, chat.id, said("Q3"))
         await dsh.prompt(chat.id, said("Q4"))
         note = await chat.note("N1", on="A1")
         batch = await session.send(overallRequirement=said("Q5"))
